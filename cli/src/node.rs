@@ -16,10 +16,6 @@ use crate::{cluster, endpoints, logging, providers, signals, values};
 #[derive(clap::Args)]
 #[group(skip)]
 pub(crate) struct Args {
-    /// The cloud that this node is in: aws, azure or gce
-    #[arg(long, env = "HAWSER_PROVIDER", value_name = "NAME", value_parser = values::choice::<providers::Name>)]
-    provider: providers::Name,
-
     /// The name of this node's Node object
     #[arg(long, env = "HAWSER_NODE_NAME", value_name = "NAME", value_parser = values::node_name)]
     node_name: String,
@@ -57,6 +53,9 @@ pub(crate) struct Args {
     repair_memory_mib: Option<NonZeroU16>,
 
     #[command(flatten)]
+    provider: providers::NodeArgs,
+
+    #[command(flatten)]
     cluster: cluster::Args,
 
     #[command(flatten)]
@@ -67,7 +66,7 @@ pub(crate) async fn run(args: Args) -> Result<()> {
     args.logging.install();
     let shutdown = signals::termination()?;
     let client = cluster::client(args.cluster.config().await?)?;
-    let (listen, rules) = (args.listen, args.provider.node_rules());
+    let (listen, rules) = (args.listen, args.provider.rules()?);
     let plugin = Plugin::new(client, rules, args.settings());
     if let Some(address) = listen {
         endpoints::serve(address, endpoints::of_node(plugin.readiness()))?;

@@ -1,7 +1,7 @@
 //! A volume from its claim to its deletion, as a user sees it.
 
 use anyhow::{Context, Result, ensure};
-use hawser_local_cluster::rig::last_segment;
+use hawser_local_cluster::rig::{Reach, last_segment};
 use hawser_local_cluster::{clean_command, events_of, wait_for, wait_for_object};
 use hawser_provider::PUBLISHED_SIZE;
 use k8s_openapi::api::core::v1::Namespace;
@@ -10,7 +10,7 @@ use kube::{Api, ResourceExt};
 use serde_json::json;
 
 use crate::support::{Cluster, Manifest, claim, class, pod, run};
-use crate::vendors::{Vendor, on_every_cloud};
+use crate::vendors::{Quick, Vendor, on_every_cloud};
 
 const IDENTITY: &str = "storage.kubernetes.io/csiProvisionerIdentity";
 
@@ -18,7 +18,14 @@ on_every_cloud!(every_outcome_is_an_event_that_kubectl_describe_shows);
 on_every_cloud!(volumes_and_attachments_have_the_form_that_the_sidecars_give_them);
 
 async fn every_outcome_is_an_event_that_kubectl_describe_shows<C: Vendor>() -> Result<()> {
-    let cluster = Cluster::<C>::start().await?;
+    live(&Cluster::<C>::start().await?, async || Ok(())).await
+}
+
+/// The life of claim `data` of 4 GiB. `inspect` runs while pod `app` uses it on `node-b`.
+pub(crate) async fn live<C: Quick>(
+    cluster: &Cluster<C>,
+    inspect: impl AsyncFnOnce() -> Result<()>,
+) -> Result<()> {
     let zones = cluster.cloud.zones();
     cluster.add_node("node-a", &zones[0]).await?;
     cluster.add_node("node-b", &zones[1]).await?;
@@ -28,11 +35,35 @@ async fn every_outcome_is_an_event_that_kubectl_describe_shows<C: Vendor>() -> R
     assert_eq!(cluster.wait_until_using("app", "data").await?, "node-b");
     let (disk, volume) = (cluster.disk_of("data").await?, cluster.volume_of("data").await?);
     let machine = cluster.machine_of("node-b").await?;
-    cluster.claim_event("data", "VolumeVerified", &[disk.name()]).await?;
+    inspect().await?;
 
-    cluster.cloud.detach(&disk.id, &machine)?;
-    cluster.claim_event("data", "VolumeReattached", &[disk.name(), "restart the pod"]).await?;
-    assert_eq!(cluster.disk_of("data").await?, disk);
+    // A handle can hold more than the ID that events give.
+    let name = if C::REACH == Reach::Attached { disk.name() } else { "" };
+    let mut expected = vec![
+        ("Normal", "Provisioning", if C::HAS_ZONES { &*zones[1] } else { "" }),
+        ("Normal", "ProvisioningSucceeded", name),
+        ("Normal", "Resizing", "8Gi"),
+    ];
+    if C::REACH == Reach::Mounted {
+        expected.push(("Normal", "VolumeResizeSuccessful", "8Gi"));
+    } else {
+        expected.extend([
+            ("Normal", "VolumeAttached", last_segment(&machine)),
+            ("Normal", "FileSystemResizeRequired", "8Gi"),
+            ("Normal", "VolumeDetached", last_segment(&machine)),
+        ]);
+    }
+    if C::REACH == Reach::Attached {
+        cluster.claim_event("data", "VolumeVerified", &[name]).await?;
+        cluster.cloud.detach(&disk.id, &machine)?;
+        cluster.claim_event("data", "VolumeReattached", &[name, "restart the pod"]).await?;
+        assert_eq!(cluster.disk_of("data").await?, disk);
+        expected.extend([
+            ("Normal", "VolumeVerified", name),
+            ("Warning", "VolumeNotAttached", name),
+            ("Warning", "VolumeReattached", name),
+        ]);
+    }
 
     cluster.request_size("data", 8).await?;
     cluster.wait_for_size("data", 8).await?;
@@ -42,7 +73,10 @@ async fn every_outcome_is_an_event_that_kubectl_describe_shows<C: Vendor>() -> R
     .await?;
 
     cluster.pods().delete("app", &DeleteParams::default()).await?;
-    cluster.claim_event("data", "VolumeDetached", &[disk.name(), last_segment(&machine)]).await?;
+    match C::REACH {
+        Reach::Mounted => cluster.claim_event("data", "VolumeResizeSuccessful", &[]).await?,
+        _ => cluster.claim_event("data", "VolumeDetached", &[name, last_segment(&machine)]).await?,
+    };
     assert_eq!(cluster.disk_of("data").await?.attachments, []);
 
     let mut kubectl = clean_command(cluster.cluster.kubectl());
@@ -50,17 +84,7 @@ async fn every_outcome_is_an_event_that_kubectl_describe_shows<C: Vendor>() -> R
     kubectl.args(["describe", "pvc", "data"]);
     let (code, description) = run(kubectl).await?;
     assert_eq!(code, Some(0), "{description}");
-    for (kind, reason, detail) in [
-        ("Normal", "Provisioning", &*zones[1]),
-        ("Normal", "ProvisioningSucceeded", disk.name()),
-        ("Normal", "VolumeAttached", last_segment(&machine)),
-        ("Normal", "VolumeVerified", disk.name()),
-        ("Warning", "VolumeNotAttached", disk.name()),
-        ("Warning", "VolumeReattached", disk.name()),
-        ("Normal", "Resizing", "8Gi"),
-        ("Normal", "FileSystemResizeRequired", "8Gi"),
-        ("Normal", "VolumeDetached", last_segment(&machine)),
-    ] {
+    for (kind, reason, detail) in expected {
         let is_it = |line: &str| {
             line.split_whitespace().take(2).eq([kind, reason])
                 && line.contains(" hawser ")
@@ -71,7 +95,7 @@ async fn every_outcome_is_an_event_that_kubectl_describe_shows<C: Vendor>() -> R
 
     let claim = cluster.claims().get("data").await?;
     cluster.claims().delete("data", &DeleteParams::default()).await?;
-    cluster.event(&volume, "VolumeDeleted", &[disk.name()]).await?;
+    cluster.event(&volume, "VolumeDeleted", &[name]).await?;
     cluster.wait_until_empty().await?;
 
     let client = cluster.cluster.client();

@@ -11,7 +11,7 @@ use kube::Resource;
 use kube::api::DeleteParams;
 use serde_json::{Value, json};
 
-use crate::vendors::Vendor;
+use crate::vendors::Quick;
 
 pub(crate) const ZONE_A: &str = "us-east-1a";
 pub(crate) const ZONE_B: &str = "us-east-1b";
@@ -42,20 +42,22 @@ impl Cluster {
     }
 }
 
-impl<C: Vendor> Cluster<C> {
+impl<C: Quick> Cluster<C> {
     pub(crate) async fn start() -> Result<Self> {
         let programs = Programs::ensure(|step| eprintln!("{step}")).await?;
         let rig = Rig::start(&programs, C::quick().await?).await?;
         rig.cluster.apply(C::STORAGE_CLASS).await?;
-        Ok(Self(rig))
+        let cluster = Self(rig);
+        C::prepare(&cluster).await?;
+        Ok(cluster)
     }
 
     /// The same cluster, with another cloud in it.
-    pub(crate) async fn with_cloud<D: Vendor>(&self) -> Result<Cluster<D>> {
+    pub(crate) async fn with_cloud<D: Quick>(&self) -> Result<Cluster<D>> {
         self.beside(D::quick().await?).await
     }
 
-    pub(crate) async fn beside<D: Vendor>(&self, cloud: D) -> Result<Cluster<D>> {
+    pub(crate) async fn beside<D: Quick>(&self, cloud: D) -> Result<Cluster<D>> {
         self.join(cloud).await.map(Cluster)
     }
 

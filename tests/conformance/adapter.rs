@@ -40,16 +40,12 @@ impl Step {
 pub(crate) trait Adapter: Cloud {
     /// The simulator's names for the reads that the provider may make.
     const READS: &[&str];
-    /// How many disks [`Self::add_small_machine`] takes.
-    const SMALL_SLOTS: usize;
+    /// Those that change something in the cloud.
+    const STEPS: &[Step] = &Step::ALL;
+    /// Whether the cloud has a way to say that it is asked too often.
+    const THROTTLES: bool = true;
     /// The steps that the cloud can accept and then fail.
     const FAIL_LATE: &[Step];
-    /// Every read that it takes to verify twelve disks on four machines.
-    const VERIFY_ROUND: &[&str];
-    /// Every read that it takes to work out the limits of those machines again.
-    const LIMIT_ROUND: &[&str];
-    const IN_TREE_PLUGIN: &str;
-    const REGION: &str;
 
     /// Each change takes [`DELAY`], and the documented rates apply.
     fn simulator() -> Self;
@@ -61,39 +57,22 @@ pub(crate) trait Adapter: Cloud {
     /// The simulator's name for the request that makes a step.
     fn action(step: Step) -> &'static str;
 
+    /// Every change that the cloud accepts in one volume's life, in order.
+    fn changes_in_a_life() -> Vec<&'static str> {
+        Self::STEPS.iter().copied().map(Self::action).collect()
+    }
+
     fn add_fault(&self, fault: Fault) -> FaultHandle;
 
     /// The step's next operation on the disk fails, with these words. A disk to be created goes by its name.
     fn fail_late(&self, step: Step, disk: &str, words: &str);
 
-    /// It has no more disks of the type that a class gets by default.
-    fn exhaust_zone(&self);
-
     fn delay_replies(&self, latency: Duration);
-
-    /// Two items to a page, and an empty page before each.
-    fn page_awkwardly(&self);
-
-    fn asks_for_a_later_page(call: &Call) -> bool;
 
     /// Of 10 GiB. Returns its handle.
     fn add_disk(&self) -> String;
 
     fn remove_disk(&self, handle: &str);
-
-    fn add_small_machine(&self) -> String;
-
-    fn remove_machine(&self, machine: &str);
-
-    fn plug(&self, handle: &str, machine: &str);
-
-    fn unplug(&self, handle: &str, machine: &str);
-
-    /// An in-tree source for the disk.
-    fn in_tree_source(handle: &str) -> Value;
-
-    /// What Kubernetes makes of that source in a pod, as the `csi` field of an inline attachment.
-    fn inline_source(handle: &str) -> Value;
 }
 
 /// A simulator that is being served.
@@ -170,23 +149,68 @@ impl<C: Adapter> World<C> {
 pub(crate) const NOT_FOUND: u8 = 5;
 pub(crate) const RESOURCE_EXHAUSTED: u8 = 8;
 
-/// What the cases about snapshots, copies and modification need besides.
+/// A cloud with snapshots.
 pub(crate) trait Copies: Adapter {
     /// The simulator's names for the requests that take and delete a snapshot.
     const TAKE_SNAPSHOT: &str;
     const DELETE_SNAPSHOT: &str;
-    /// And for the one that changes a disk's size and performance together.
-    const MODIFY: &str;
-    /// StorageClass parameters for a disk of 10 GiB whose IOPS can be changed while it is detached.
-    const TUNABLE: &[(&str, &str)];
-    /// VolumeAttributesClass parameters for such a disk, and the IOPS that they give at 10 and at 20 GiB.
-    const FASTER: (&[(&str, &str)], u64);
 
     /// The handles of all snapshots that truly exist.
     fn snapshot_handles(&self) -> Vec<String>;
 
     /// The handle of the snapshot or disk that this disk was made from.
     fn origin_of(&self, handle: &str) -> Option<String>;
+}
+
+/// A cloud that puts disks on machines.
+pub(crate) trait Attaches: Adapter {
+    /// How many disks [`Self::add_small_machine`] takes.
+    const SMALL_SLOTS: usize;
+    /// Every read that it takes to verify twelve disks on four machines.
+    const VERIFY_ROUND: &[&str];
+    /// Every read that it takes to work out the limits of those machines again.
+    const LIMIT_ROUND: &[&str];
+
+    /// Two items to a page, and an empty page before each.
+    fn page_awkwardly(&self);
+
+    fn asks_for_a_later_page(call: &Call) -> bool;
+
+    fn add_small_machine(&self) -> String;
+
+    fn remove_machine(&self, machine: &str);
+
+    fn plug(&self, handle: &str, machine: &str);
+
+    fn unplug(&self, handle: &str, machine: &str);
+}
+
+/// A cloud whose zones can run out of disks.
+pub(crate) trait StocksOut: Adapter {
+    /// It has no more disks of the type that a class gets by default.
+    fn exhaust_zone(&self);
+}
+
+/// A cloud for which Kubernetes had a built-in plugin.
+pub(crate) trait Migrates: Adapter {
+    const IN_TREE_PLUGIN: &str;
+    const REGION: &str;
+
+    /// An in-tree source for the disk.
+    fn in_tree_source(handle: &str) -> Value;
+
+    /// What Kubernetes makes of that source in a pod, as the `csi` field of an inline attachment.
+    fn inline_source(handle: &str) -> Value;
+}
+
+/// A cloud that changes a disk's performance.
+pub(crate) trait Tunes: Adapter {
+    /// The simulator's name for the request that changes a disk's size and performance together.
+    const MODIFY: &str;
+    /// StorageClass parameters for a disk of 10 GiB whose IOPS can be changed while it is detached.
+    const TUNABLE: &[(&str, &str)];
+    /// VolumeAttributesClass parameters for such a disk, and the IOPS that they give at 10 and at 20 GiB.
+    const FASTER: (&[(&str, &str)], u64);
 
     fn iops_of(&self, handle: &str) -> Option<u64>;
 }

@@ -6,7 +6,7 @@ use hawser_mock_apiserver::{ApiServer, Change, Kind};
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use super::{Cloud, Stage, World, clouds::handle, finalizers, objects::attached_handle, text};
+use super::{Cloud, Reach, Stage, World, clouds::handle, finalizers, objects::attached_handle, text};
 
 /// Holds each change in the cluster against the cloud's true state at that instant.
 pub(super) fn follow<C: Cloud>(api: &ApiServer, cloud: &C) -> Arc<Mutex<Vec<String>>> {
@@ -15,7 +15,7 @@ pub(super) fn follow<C: Cloud>(api: &ApiServer, cloud: &C) -> Arc<Mutex<Vec<Stri
     tokio::spawn(async move {
         while let Some(change) = changes.recv().await {
             let untruth = match change.kind {
-                Kind::Attachment => about_attachment(&api, &cloud, &change),
+                Kind::Attachment if C::REACH == Reach::Attached => about_attachment(&api, &cloud, &change),
                 Kind::Volume => about_volume(&cloud, &change),
                 _ => None,
             };

@@ -3,7 +3,7 @@
 use hawser_mock_apiserver::Kind;
 use serde_json::{Value, json};
 
-use super::{Claim, Cloud, STANDARD, Volume, World, text};
+use super::{Claim, Cloud, STANDARD, Volume, World, objects::merged, text};
 
 /// A VolumeSnapshot.
 #[derive(Clone, Debug)]
@@ -18,6 +18,7 @@ impl<C: Cloud> World<C> {
     /// Replaces any class of that name.
     pub(crate) fn snapshot_class(&self, name: &str, policy: &str, parameters: Value) {
         _ = self.api.delete(Kind::SnapshotClass, name);
+        let parameters = merged(Self::with_secret(C::SNAPSHOT_PARAMETERS, &["snapshotter"]), parameters);
         let class = json!({"metadata": {"name": name}, "driver": C::DRIVER, "deletionPolicy": policy, "parameters": parameters});
         self.api.create(Kind::SnapshotClass, class).unwrap();
     }
@@ -43,7 +44,8 @@ impl<C: Cloud> World<C> {
             "source": {"snapshotHandle": handle},
             "volumeSnapshotRef": {"namespace": "default", "name": name},
         });
-        self.api.create(Kind::SnapshotContent, json!({"metadata": {"name": name}, "spec": spec})).unwrap();
+        let metadata = merged(json!({"name": name}), json!({"annotations": Self::secret_annotations()}));
+        self.api.create(Kind::SnapshotContent, json!({"metadata": metadata, "spec": spec})).unwrap();
         let snapshot = self.ask_snapshot(name, json!({"source": {"volumeSnapshotContentName": name}}));
         Snapshot { content: name.into(), ..snapshot }
     }

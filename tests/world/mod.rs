@@ -7,6 +7,7 @@ mod events;
 pub(crate) mod life_cycle;
 mod objects;
 mod replica;
+mod secret;
 
 use std::{cell::RefCell, rc::Rc, sync::Arc, time::Duration};
 
@@ -19,11 +20,14 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 use tracing_subscriber::EnvFilter;
 
+pub(crate) use hawser_local_cluster::rig::Reach;
+
 pub(crate) use self::{
     clouds::{Cloud, Disk, Holder, Stage},
     copies::Snapshot,
     objects::{Attachment, Claim, LATE, Node, SELECTED_NODE, STANDARD, Volume},
     replica::Replica,
+    secret::SECRET,
 };
 
 /// The API user of the replica that [`World::start`] runs.
@@ -88,6 +92,7 @@ impl<C: Cloud> World<C> {
             replica: RefCell::default(),
             replicas_started: RefCell::default(),
         };
+        world.store_secret();
         world.class(late_class, json!({"volumeBindingMode": "WaitForFirstConsumer"}));
         world
     }

@@ -1,10 +1,10 @@
 //! What users, the scheduler, kubelet and the attach/detach controller do to the cluster.
 
 use hawser_mock_apiserver::{ApiServer, Kind, attachment_name};
-use hawser_provider::{Access, Call, PUBLISHED_SIZE, Secrets, Size, VolumeMode};
+use hawser_provider::{Access, Call, PUBLISHED_SIZE, Size, VolumeMode};
 use serde_json::{Value, json};
 
-use super::{Cloud, Disk, World, clouds::handle, text};
+use super::{Cloud, Disk, Reach, World, clouds::handle, text};
 
 /// A class that binds at once.
 pub(crate) const STANDARD: &str = "standard";
@@ -51,7 +51,8 @@ impl<C: Cloud> World<C> {
         let spec = json!({"providerID": self.cloud.provider_id(machine)});
         let node = json!({"metadata": metadata, "spec": spec, "status": status});
         self.api.create(Kind::Node, node).unwrap();
-        let driver = json!({"name": C::DRIVER, "nodeID": machine, "topologyKeys": [C::ZONE_KEY]});
+        let keys = C::HAS_ZONES.then_some([C::ZONE_KEY]);
+        let driver = json!({"name": C::DRIVER, "nodeID": machine, "topologyKeys": keys});
         self.api
             .create(Kind::CsiNode, json!({"metadata": {"name": name}, "spec": {"drivers": [driver]}}))
             .unwrap();
@@ -83,8 +84,13 @@ impl<C: Cloud> World<C> {
     /// Replaces any class of that name.
     pub(crate) fn class(&self, name: &str, fields: Value) {
         _ = self.api.delete(Kind::StorageClass, name);
-        let class =
+        let mut class =
             json!({"metadata": {"name": name}, "provisioner": C::DRIVER, "allowVolumeExpansion": true});
+        let parameters =
+            Self::with_secret(C::CLASS_PARAMETERS, &["provisioner", "controller-expand", "node-stage"]);
+        if parameters != json!({}) {
+            class["parameters"] = parameters;
+        }
         self.api.create(Kind::StorageClass, merged(class, fields)).unwrap();
     }
 
@@ -143,11 +149,13 @@ impl<C: Cloud> World<C> {
 
     /// A volume written by hand, with the policy Retain, and a claim of the same name that asks for it.
     pub(crate) fn import(&self, name: &str, handle: &str) -> Volume {
-        self.import_with(
-            name,
-            handle,
-            json!({"spec": {"csi": {"driver": C::DRIVER, "volumeHandle": handle}}}),
-        )
+        let csi = json!({
+            "driver": C::DRIVER,
+            "volumeHandle": handle,
+            "volumeAttributes": C::static_attributes(handle),
+            "nodeStageSecretRef": Self::secret_ref(),
+        });
+        self.import_with(name, handle, json!({"spec": {"csi": csi}}))
     }
 
     /// `fields` gives the source.
@@ -171,6 +179,12 @@ impl<C: Cloud> World<C> {
 
     /// Waits for the controller's part of a resize, then does kubelet's.
     pub(crate) async fn grown(&self, volume: &Volume) {
+        if C::REACH == Reach::Mounted {
+            let wanted = self.get(Kind::Claim, &volume.claim.key)["spec"]["resources"]["requests"].take();
+            return self
+                .until("the new size", || self.claim_status(&volume.claim)["capacity"] == wanted)
+                .await;
+        }
         let what = format!("{} to wait for its node", volume.claim.name);
         self.until(&what, || self.api.finish_node_resize(&volume.claim.key).unwrap()).await;
     }
@@ -186,7 +200,7 @@ impl<C: Cloud> World<C> {
             read_only: false,
         };
         let (disk, account) =
-            (provider.disk_id(&source).unwrap(), provider.account(&Secrets::default()).unwrap());
+            (provider.disk_id(&source).unwrap(), provider.account(&self.secrets()).unwrap());
         account.resizer().unwrap().resize(Call::UNPACED, &disk, Size::from_gib(gib)).await.unwrap();
     }
 
@@ -222,9 +236,12 @@ impl<C: Cloud> World<C> {
         self.status(attachment)["attached"] == true
     }
 
-    /// Returns the published device.
+    /// Returns the published device, which is empty where the cloud attaches nothing.
     pub(crate) async fn attached(&self, attachment: &Attachment) -> String {
         self.until(&format!("{} to be attached", attachment.name), || self.is_attached(attachment)).await;
+        if C::REACH != Reach::Attached {
+            return String::new();
+        }
         let attachment = self.get(Kind::Attachment, &attachment.name);
         let handle = attached_handle::<C>(&self.api, &attachment).unwrap();
         C::published_device(&handle, &attachment["status"]["attachmentMetadata"]).unwrap()
@@ -268,7 +285,7 @@ pub(super) fn attached_handle<C: Cloud>(api: &ApiServer, attachment: &Value) -> 
     handle::<C>(spec).map(str::to_owned)
 }
 
-fn merged(mut object: Value, fields: Value) -> Value {
+pub(super) fn merged(mut object: Value, fields: Value) -> Value {
     json_patch::merge(&mut object, &fields);
     object
 }

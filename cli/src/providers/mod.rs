@@ -4,8 +4,16 @@
 mod aws;
 #[cfg(feature = "azure")]
 mod azure;
+#[cfg(feature = "azure-files")]
+mod azure_files;
+#[cfg(feature = "cinder")]
+mod cinder;
 #[cfg(feature = "gce")]
 mod gce;
+#[cfg(feature = "rbd")]
+mod rbd;
+#[cfg(feature = "vsphere")]
+mod vsphere;
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -16,32 +24,27 @@ use hawser_provider::{NodeRules, Provider};
 use crate::values;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
-pub(crate) enum Name {
+enum Name {
     #[cfg(feature = "aws")]
     Aws,
     #[cfg(feature = "azure")]
     Azure,
+    #[cfg(feature = "azure-files")]
+    AzureFiles,
+    #[cfg(feature = "cinder")]
+    Cinder,
     #[cfg(feature = "gce")]
     Gce,
-}
-
-impl Name {
-    pub(crate) fn node_rules(self) -> Arc<dyn NodeRules> {
-        match self {
-            #[cfg(feature = "aws")]
-            Self::Aws => Arc::new(hawser_aws::EbsNode),
-            #[cfg(feature = "azure")]
-            Self::Azure => Arc::new(hawser_azure::AzureDiskNode),
-            #[cfg(feature = "gce")]
-            Self::Gce => Arc::new(hawser_gce::PersistentDiskNode),
-        }
-    }
+    #[cfg(feature = "rbd")]
+    Rbd,
+    #[cfg(feature = "vsphere")]
+    Vsphere,
 }
 
 #[derive(clap::Args)]
 #[group(skip)]
 pub(crate) struct Args {
-    /// The clouds to serve, separated by commas: aws, azure, gce
+    /// The clouds to serve, separated by commas: aws, azure, azure-files, cinder, gce, rbd, vsphere
     #[arg(
         long,
         env = "HAWSER_PROVIDER",
@@ -61,13 +64,25 @@ pub(crate) struct Args {
     #[command(flatten)]
     azure: azure::Args,
 
+    #[cfg(feature = "cinder")]
+    #[command(flatten)]
+    cinder: cinder::Args,
+
     #[cfg(feature = "gce")]
     #[command(flatten)]
     gce: gce::Args,
+
+    #[cfg(feature = "rbd")]
+    #[command(flatten)]
+    rbd: rbd::Args,
+
+    #[cfg(feature = "vsphere")]
+    #[command(flatten)]
+    vsphere: vsphere::Args,
 }
 
 impl Args {
-    #[cfg_attr(not(feature = "azure"), expect(unused_variables))]
+    #[cfg_attr(not(any(feature = "azure", feature = "vsphere")), expect(unused_variables))]
     pub(crate) async fn connect(&self, client: &kube::Client) -> Result<Vec<Arc<dyn Provider>>> {
         let mut providers = Vec::new();
         for name in BTreeSet::from_iter(&self.provider) {
@@ -76,10 +91,55 @@ impl Args {
                 Name::Aws => self.aws.connect().await?,
                 #[cfg(feature = "azure")]
                 Name::Azure => self.azure.connect(client).await?,
+                #[cfg(feature = "azure-files")]
+                Name::AzureFiles => azure_files::connect(&self.azure, client).await?,
+                #[cfg(feature = "cinder")]
+                Name::Cinder => self.cinder.connect()?,
                 #[cfg(feature = "gce")]
                 Name::Gce => self.gce.connect().await?,
+                #[cfg(feature = "rbd")]
+                Name::Rbd => self.rbd.connect()?,
+                #[cfg(feature = "vsphere")]
+                Name::Vsphere => self.vsphere.connect(client).await?,
             });
         }
         Ok(providers)
+    }
+}
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub(crate) struct NodeArgs {
+    /// The driver to serve: aws, azure, azure-files, cinder, gce, rbd or vsphere
+    #[arg(long, env = "HAWSER_PROVIDER", value_name = "NAME", display_order = 0, value_parser = values::choice::<Name>)]
+    provider: Name,
+
+    #[cfg(feature = "cinder")]
+    #[command(flatten)]
+    cinder: cinder::NodeArgs,
+
+    #[cfg(feature = "rbd")]
+    #[command(flatten)]
+    rbd: rbd::NodeArgs,
+}
+
+impl NodeArgs {
+    pub(crate) fn rules(&self) -> Result<Arc<dyn NodeRules>> {
+        Ok(match self.provider {
+            #[cfg(feature = "aws")]
+            Name::Aws => Arc::new(hawser_aws::EbsNode),
+            #[cfg(feature = "azure")]
+            Name::Azure => Arc::new(hawser_azure::AzureDiskNode),
+            #[cfg(feature = "azure-files")]
+            Name::AzureFiles => azure_files::node_rules(),
+            #[cfg(feature = "cinder")]
+            Name::Cinder => self.cinder.rules(),
+            #[cfg(feature = "gce")]
+            Name::Gce => Arc::new(hawser_gce::PersistentDiskNode),
+            #[cfg(feature = "rbd")]
+            Name::Rbd => self.rbd.rules()?,
+            #[cfg(feature = "vsphere")]
+            Name::Vsphere => vsphere::node_rules(),
+        })
     }
 }

@@ -3,8 +3,8 @@
 use async_trait::async_trait;
 
 use crate::{
-    AccountId, Call, Device, Disk, DiskId, DiskName, DiskSpec, Error, Machine, MachineId, Modification,
-    Operation, Reading, Segment, Size, Snapshotter, Volume,
+    AccountId, Call, Device, Disk, DiskId, DiskName, DiskSpec, Error, Gatekeeper, Machine, MachineId,
+    Modification, MountKey, Operation, Reading, Segment, Size, Snapshotter, Volume,
 };
 
 /// A cloud, under one set of credentials.
@@ -18,8 +18,9 @@ pub trait Account: Send + Sync + 'static {
 
     /// A copy is [`crate::DiskState::Creating`] until it can be attached and read.
     ///
-    /// Asking again with the same `attempt` must not make a second disk. Attempts count from 1, and the
-    /// controller moves to the next only once it knows that the last one left nothing.
+    /// Asking again with the same `attempt` must not make a second disk, within the terms of
+    /// [`crate::Provider::create_is_repeatable`]. Attempts count from 1, and the controller moves to the next only
+    /// once it knows that the last one left nothing.
     async fn create(
         &self,
         call: Call<'_>,
@@ -60,12 +61,34 @@ pub trait Account: Send + Sync + 'static {
     fn snapshotter(&self) -> Option<&dyn Snapshotter> {
         None
     }
+
+    /// Present exactly when [`crate::Provider::has_gate`].
+    fn gatekeeper(&self) -> Option<&dyn Gatekeeper> {
+        None
+    }
+
+    /// Asked of each new disk where [`crate::Provider::issues_keys`]. The controller stores it before it writes the
+    /// volume, and leaves alone a Secret that already has the name.
+    async fn mount_key(
+        &self,
+        _call: Call<'_>,
+        _spec: &DiskSpec,
+        _disk: &Disk,
+    ) -> Result<Option<MountKey>, Error> {
+        Ok(None)
+    }
 }
 
 #[async_trait]
 pub trait Attacher: Send + Sync {
     /// Under the same terms as [`Account::disks`].
     async fn machines(&self, call: Call<'_>, ids: &[MachineId]) -> Reading<Machine>;
+
+    /// Where only the cloud knows a machine's topology: what its node plugin is to register, which may be empty.
+    /// It is asked with each read for the limits, and published on the Node. Under the terms of [`Account::disks`].
+    async fn places(&self, _call: Call<'_>, _ids: &[MachineId]) -> Option<Reading<Segment>> {
+        None
+    }
 
     /// Makes `changes` in one update. There is just one unless [`crate::MachineUpdates`] allows a batch.
     ///

@@ -4,7 +4,7 @@ use std::{future::Future, pin::Pin};
 
 use async_trait::async_trait;
 
-use crate::Error;
+use crate::{Error, MachineId, Segment};
 
 /// A token bucket, as the cloud documents it.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -56,6 +56,14 @@ pub trait Pacer: Send + Sync {
     }
 }
 
+/// A machine of the cluster on which the driver's node plugin has registered.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Member {
+    pub machine: MachineId,
+    /// Empty if the plugin registered no topology.
+    pub place: Segment,
+}
+
 /// Permission to talk to the cloud. Every request, each page of a read included, goes through
 /// [`Call::send`], which is where budgets, deadlines, metrics and the check of leadership apply.
 #[derive(Clone, Copy)]
@@ -63,14 +71,15 @@ pub struct Call<'a> {
     pacer: Option<&'a dyn Pacer>,
     resource: Option<ResourceBudget<'a>>,
     listener: Option<&'a (dyn Fn(&str) + Sync)>,
+    members: Option<&'a (dyn Fn() -> Vec<Member> + Sync)>,
 }
 
 impl<'a> Call<'a> {
     /// Sends each request at once. For tests of a provider.
-    pub const UNPACED: Call<'static> = Call { pacer: None, resource: None, listener: None };
+    pub const UNPACED: Call<'static> = Call { pacer: None, resource: None, listener: None, members: None };
 
     pub fn paced_by(pacer: &'a dyn Pacer) -> Self {
-        Self { pacer: Some(pacer), resource: None, listener: None }
+        Self { pacer: Some(pacer), ..Call::UNPACED }
     }
 
     /// A call whose requests also draw on `resource`'s own bucket.
@@ -82,6 +91,16 @@ impl<'a> Call<'a> {
     #[must_use]
     pub fn heard_by(self, listener: &'a (dyn Fn(&str) + Sync)) -> Self {
         Self { listener: Some(listener), ..self }
+    }
+
+    #[must_use]
+    pub fn among(self, members: &'a (dyn Fn() -> Vec<Member> + Sync)) -> Self {
+        Self { members: Some(members), ..self }
+    }
+
+    /// In a create: the cluster's machines, for a cloud where only they tell which storage is within reach.
+    pub fn members(self) -> Vec<Member> {
+        self.members.map(|members| members()).unwrap_or_default()
     }
 
     /// Says what was tolerated or adjusted, where it takes a read to know. In a modification it becomes an event.

@@ -34,3 +34,14 @@ pub trait InTree: Send + Sync {
     /// Whatever else it takes for a class's parameters to keep their old meaning.
     fn adapt(&self, _parameters: &mut Properties) {}
 }
+
+/// A built-in plugin that Kubernetes has removed, and translates to no driver.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RetiredPlugin {
+    /// As in [`InTree::plugin`].
+    pub plugin: &'static str,
+    /// As in [`InTree::field`].
+    pub field: &'static str,
+    /// What to do with such a volume.
+    pub advice: &'static str,
+}

@@ -9,10 +9,12 @@ mod body;
 mod call;
 mod endpoint;
 mod error;
+mod gate;
 mod ids;
 mod in_tree;
 mod node;
 mod provider;
+mod reach;
 mod redact;
 mod secrets;
 mod size;
@@ -23,11 +25,12 @@ mod survey;
 
 pub use account::{Account, Attacher, Change, Created, Modifier, OperationState, Reply, Resizer};
 pub use body::{CappedBody, TooLong};
-pub use call::{Action, Budget, Call, Effect, Pacer, Request, ResourceBudget};
+pub use call::{Action, Budget, Call, Effect, Member, Pacer, Request, ResourceBudget};
 pub use endpoint::keeps_credentials_private;
 pub use error::{Error, ErrorClass, Scope};
+pub use gate::{Departure, Gatekeeper, Visit};
 pub use ids::{AccountId, Device, DiskId, DiskName, MachineId, Operation, SnapshotId, SnapshotName};
-pub use in_tree::InTree;
+pub use in_tree::{InTree, RetiredPlugin};
 pub use node::{
     COPIED_FROM, Enrolment, FormatOptions, Hardware, Layout, Locator, NodeFacts, NodeRules, PUBLISHED_SIZE,
     Recognition,
@@ -35,8 +38,9 @@ pub use node::{
 pub use provider::{
     AttachRules, Description, Driver, MachineUpdates, NodeIdentity, Places, Plan, Policy, Provider,
 };
+pub use reach::{Mapper, Mapping, Protocol, Reach, Share, ShareRules};
 pub use redact::{conceal, redact};
-pub use secrets::Secrets;
+pub use secrets::{MountKey, Password, SecretName, Secrets};
 pub use size::Size;
 pub use snapshot::{
     Ration, Snapshot, SnapshotOwner, SnapshotRules, SnapshotSpec, SnapshotState, Snapshotter,

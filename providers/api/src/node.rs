@@ -1,6 +1,6 @@
 //! What a provider knows of its machines from the inside.
 
-use crate::{Error, MachineId, Properties, Segment};
+use crate::{Error, MachineId, Properties, Reach, Segment};
 
 /// The key under which the controller publishes an attached disk's size, in bytes. It follows a resize.
 pub const PUBLISHED_SIZE: &str = "hawser.dev/size";
@@ -16,15 +16,29 @@ pub trait NodeRules: Send + Sync + 'static {
     /// The keys of the taints that keep pods off a node until the plugin is registered.
     fn startup_taints(&self) -> &'static [&'static str];
 
+    fn reach(&self) -> Reach<'_> {
+        Reach::Attached
+    }
+
+    /// Whether the topology to register is what the controller publishes from [`crate::Attacher::places`]. Until
+    /// it has, the plugin waits, unless [`NodeRules::enrol`] finds one in the Node's labels.
+    fn is_told_its_place(&self) -> bool {
+        false
+    }
+
     /// What the vendor's node plugin would register on this node. An `Invalid` error names what the Node lacks.
     fn enrol(&self, node: NodeFacts<'_>) -> Result<Enrolment, Error>;
 
     /// How to find a volume's disk. `published` is what either controller's attach returned. It is empty at
     /// teardown, where an error only means that the disk cannot be found by its handle alone.
-    fn locator(&self, handle: &str, published: &Properties) -> Result<Box<dyn Locator>, Error>;
+    fn locator(&self, _handle: &str, _published: &Properties) -> Result<Box<dyn Locator>, Error> {
+        Err(Error::invalid("this driver attaches no disks"))
+    }
 
     /// What a volume's attributes ask of the node. What cannot be honoured is an `Invalid` error that names it.
-    fn layout(&self, attributes: &Properties) -> Result<Layout, Error>;
+    fn layout(&self, _attributes: &Properties) -> Result<Layout, Error> {
+        Ok(Layout::default())
+    }
 
     /// Whether a new disk may read as random bytes. If not, a disk that does holds someone's ciphertext.
     fn new_disks_may_be_noise(&self) -> bool {
@@ -47,7 +61,7 @@ pub struct Enrolment {
     /// As [`crate::AttachRules::machine_id`] gives it. A limit published for another machine is out of date.
     /// `None` where that takes the controller's configuration.
     pub machine: Option<MachineId>,
-    /// How many volumes a machine of this type takes, for when the controller has not said. At least 1.
+    /// How many volumes a machine of this type takes, for when the controller has not said. 0 is no limit.
     pub volume_limit: u32,
 }
 
@@ -93,7 +107,7 @@ pub struct Hardware {
     pub model: Option<String>,
     /// `device/serial` (NVMe), `serial` (virtio), or the text of `device/vpd_pg80` (SCSI).
     pub serial: Option<String>,
-    /// The ASCII designators in `device/vpd_pg83` (SCSI).
+    /// The designators in `device/vpd_pg83` (SCSI): the ASCII ones, and a WWN as `naa.` and lower-case hex.
     pub designators: Vec<String>,
     /// The last part of the SCSI address that `device` links to.
     pub lun: Option<u32>,

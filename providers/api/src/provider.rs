@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use crate::{
     Account, Attachment, Device, Disk, DiskId, DiskSpec, Error, InTree, Machine, MachineId, Operation,
-    Properties, Secrets, Segment, Size, SnapshotRules, Source, Volume,
+    Properties, RetiredPlugin, Secrets, Segment, Size, SnapshotRules, Source, Volume,
 };
 
 /// One kind of cloud disk. No method here does I/O.
@@ -13,7 +13,8 @@ pub trait Provider: Send + Sync + 'static {
 
     fn policy(&self) -> &Policy;
 
-    /// The account that a volume's secrets select.
+    /// The account that a volume's secrets select. The controller keeps the first that it gets under each ID, so
+    /// either the ID changes with the credentials or the account follows them.
     fn account(&self, secrets: &Secrets) -> Result<Arc<dyn Account>, Error>;
 
     /// Checks the whole of `spec` and chooses where the disk goes. What cannot be honoured is an `Invalid` error
@@ -43,6 +44,32 @@ pub trait Provider: Send + Sync + 'static {
 
     /// `None` where the cloud has no snapshots.
     fn snapshot_rules(&self) -> Option<&dyn SnapshotRules> {
+        None
+    }
+
+    /// Whether a [`crate::Gatekeeper`] answers VolumeAttachments. Only where there are no [`AttachRules`].
+    fn has_gate(&self) -> bool {
+        false
+    }
+
+    /// Whether the cloud itself keeps two overlapping creates of one attempt from making two disks. If not, the
+    /// controller asks again only after [`Account::find`] has found nothing, a read lag later.
+    fn create_is_repeatable(&self) -> bool {
+        true
+    }
+
+    /// See [`Account::mount_key`].
+    fn issues_keys(&self) -> bool {
+        false
+    }
+
+    /// Annotations of a claim that bear on its disk. They join [`DiskSpec::parameters`], and tenants write them.
+    fn claim_annotations(&self) -> &[&str] {
+        &[]
+    }
+
+    /// Its volumes and claims get a warning, and are otherwise left alone.
+    fn retired_plugin(&self) -> Option<RetiredPlugin> {
         None
     }
 }

@@ -8,6 +8,14 @@ impl Secrets {
     pub fn expose(&self, key: &str) -> Option<&str> {
         self.0.get(key).map(String::as_str)
     }
+
+    pub fn expose_all(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
 }
 
 impl FromIterator<(String, String)> for Secrets {
@@ -19,6 +27,41 @@ impl FromIterator<(String, String)> for Secrets {
 impl fmt::Debug for Secrets {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_set().entries(self.0.keys()).finish()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SecretName {
+    pub namespace: String,
+    pub name: String,
+}
+
+/// A Secret that nodes need in order to mount a volume.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct MountKey {
+    pub secret: SecretName,
+    pub contents: Secrets,
+}
+
+/// Text that cannot be printed.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub struct Password(String);
+
+impl Password {
+    pub fn new(text: impl Into<String>) -> Self {
+        Self(text.into())
+    }
+
+    /// For sending. From then on, [`crate::redact`] hides it.
+    pub fn expose(&self) -> &str {
+        crate::conceal(&self.0);
+        &self.0
+    }
+}
+
+impl fmt::Debug for Password {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Password")
     }
 }
 

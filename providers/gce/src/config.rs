@@ -2,12 +2,18 @@
 
 use std::{collections::BTreeMap, fmt};
 
-use hawser_provider::{conceal, keeps_credentials_private};
+use hawser_provider_common::{http, ini};
 
 /// Why the provider cannot start, in one line that holds no secret.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct ConfigError(pub(crate) String);
+
+impl From<hawser_provider_common::ConfigError> for ConfigError {
+    fn from(error: hawser_provider_common::ConfigError) -> Self {
+        Self(error.0)
+    }
+}
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -38,41 +44,20 @@ impl fmt::Debug for Config {
 impl Config {
     /// Other keys and sections are skipped, since Kubernetes' cloud provider shares the file.
     pub fn parse(bytes: &[u8]) -> Result<Self, ConfigError> {
-        let text = str::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
-        let text = text.ok_or_else(|| ConfigError("it is not UTF-8 text".into()))?;
         let mut config = Self::default();
-        let mut in_global = None;
-        for (number, line) in (1..).zip(text.trim_start_matches('\u{feff}').lines().map(str::trim)) {
-            let fault = |what: &str| ConfigError(format!("line {number} {what}"));
-            if is_blank(line) {
-                continue;
-            }
-            if let Some(header) = line.strip_prefix('[') {
-                let section = header.split_once(']').filter(|(_, rest)| is_blank(rest));
-                let (name, _) = section.ok_or_else(|| fault("is not a section header such as [global]"))?;
-                in_global = Some(name.trim().eq_ignore_ascii_case("global"));
-                continue;
-            }
-            if !in_global.ok_or_else(|| fault("comes before the [global] header"))? {
-                continue;
-            }
-            // A key alone is a true boolean.
-            let (key, value) = line.split_once('=').unwrap_or((without_comment(line), ""));
-            let key = key.trim().to_ascii_lowercase();
-            if key.is_empty() || !key.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-') {
-                return Err(fault(
-                    "is not of the form key = value, with only letters, digits and - in the key",
-                ));
-            }
-            let field = match key.as_str() {
+        for entry in ini::parse(bytes)?
+            .iter()
+            .filter(|section| section.name == "global")
+            .flat_map(|section| &section.entries)
+        {
+            let field = match entry.key.as_str() {
                 "project-id" => &mut config.project_id,
                 "zone" => &mut config.zone,
                 "token-url" => &mut config.token_url,
                 "token-body" => &mut config.token_body,
                 _ => continue,
             };
-            let value = unquote(value.trim()).ok_or_else(|| fault(&format!("has bad quoting in {key}")))?;
-            *field = Some(value).filter(|value| !value.is_empty());
+            *field = Some(entry.text()?).filter(|value| !value.is_empty());
         }
         // The vendor's way to ask for the default credentials.
         config.token_url.take_if(|url| url == "nil");
@@ -80,40 +65,8 @@ impl Config {
     }
 }
 
-fn without_comment(text: &str) -> &str {
-    text.split([';', '#']).next().unwrap_or_default().trim()
-}
-
-fn is_blank(text: &str) -> bool {
-    without_comment(text).is_empty()
-}
-
-fn unquote(value: &str) -> Option<String> {
-    if let Some(quoted) = value.strip_prefix('\'') {
-        return quoted.split_once('\'').filter(|(_, rest)| is_blank(rest)).map(|(text, _)| text.into());
-    }
-    let Some(quoted) = value.strip_prefix('"') else { return Some(without_comment(value).into()) };
-    let (mut text, mut rest) = (String::new(), quoted.chars());
-    loop {
-        text.push(match rest.next()? {
-            '"' => return is_blank(rest.as_str()).then_some(text),
-            '\\' => match rest.next()? {
-                'n' => '\n',
-                't' => '\t',
-                literal @ ('"' | '\\') => literal,
-                _ => return None,
-            },
-            other => other,
-        });
-    }
-}
-
-/// `what` names the setting. The text is never quoted, since a URL can hold a secret.
 pub(crate) fn http_url(what: &str, text: &str) -> Result<reqwest::Url, ConfigError> {
-    let url =
-        reqwest::Url::parse(text).ok().filter(|url| keeps_credentials_private(url.scheme(), url.host_str()));
-    url.iter().filter_map(reqwest::Url::password).for_each(conceal);
-    url.ok_or_else(|| ConfigError(format!("{what} is not an https URL, or an http one on loopback")))
+    Ok(http::private_url(what, text)?)
 }
 
 #[cfg(test)]

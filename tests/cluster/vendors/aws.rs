@@ -3,7 +3,13 @@ use hawser_local_cluster::rig::{Aws, Disk, REGION_LABEL, ZONE_LABEL};
 use hawser_mock_cloud::ec2::{Config, Delays};
 use serde_json::{Value, json};
 
-use super::{CLOUD_DELAY, Vendor};
+use super::{CLOUD_DELAY, Quick, Vendor};
+
+impl Quick for Aws {
+    async fn quick() -> Result<Self> {
+        Self::start(Config { delays: Delays::all(CLOUD_DELAY), ..Config::default() }).await
+    }
+}
 
 impl Vendor for Aws {
     const ZONE_KEY: &str = ZONE_LABEL;
@@ -11,10 +17,6 @@ impl Vendor for Aws {
     const IN_TREE_PLUGIN: &str = "kubernetes.io/aws-ebs";
     const IN_TREE_FIELD: &str = "awsElasticBlockStore";
     const TRANSLATED_ZONE_KEY: &str = ZONE_LABEL;
-
-    async fn quick() -> Result<Self> {
-        Self::start(Config { delays: Delays::all(CLOUD_DELAY), ..Config::default() }).await
-    }
 
     fn parameters() -> Value {
         json!({"inodeSize": "512"})

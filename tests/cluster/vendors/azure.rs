@@ -3,7 +3,15 @@ use hawser_local_cluster::rig::{Azure, Disk, last_segment};
 use hawser_mock_cloud::arm::{Config, Delays, Rate, Rates};
 use serde_json::{Value, json};
 
-use super::{CLOUD_DELAY, Vendor};
+use super::{CLOUD_DELAY, Quick, Vendor};
+
+impl Quick for Azure {
+    async fn quick() -> Result<Self> {
+        // The tests verify every second, and Azure allows a read of a VM every five.
+        let rates = Some(Rates { get_per_vm: Rate::new(36, 12.0), ..Rates::default() });
+        Self::start(Config { delays: Delays::all(CLOUD_DELAY), rates, ..Config::default() }).await
+    }
+}
 
 impl Vendor for Azure {
     const ZONE_KEY: &str = "topology.disk.csi.azure.com/zone";
@@ -11,12 +19,6 @@ impl Vendor for Azure {
     const IN_TREE_PLUGIN: &str = "kubernetes.io/azure-disk";
     const IN_TREE_FIELD: &str = "azureDisk";
     const TRANSLATED_ZONE_KEY: &str = Self::ZONE_KEY;
-
-    async fn quick() -> Result<Self> {
-        // The tests verify every second, and Azure allows a read of a VM every five.
-        let rates = Some(Rates { get_per_vm: Rate::new(36, 12.0), ..Rates::default() });
-        Self::start(Config { delays: Delays::all(CLOUD_DELAY), rates, ..Config::default() }).await
-    }
 
     fn parameters() -> Value {
         json!({"skuName": "Premium_LRS", "cachingMode": "None"})

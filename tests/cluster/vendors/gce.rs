@@ -3,7 +3,13 @@ use hawser_local_cluster::rig::{Disk, Gce, REGION_LABEL, ZONE_LABEL, last_segmen
 use hawser_mock_cloud::gce::{Config, Delays};
 use serde_json::{Value, json};
 
-use super::{CLOUD_DELAY, Vendor};
+use super::{CLOUD_DELAY, Quick, Vendor};
+
+impl Quick for Gce {
+    async fn quick() -> Result<Self> {
+        Self::start(Config { delays: Delays::all(CLOUD_DELAY), ..Config::default() }).await
+    }
+}
 
 impl Vendor for Gce {
     const ZONE_KEY: &str = "topology.gke.io/zone";
@@ -11,10 +17,6 @@ impl Vendor for Gce {
     const IN_TREE_PLUGIN: &str = "kubernetes.io/gce-pd";
     const IN_TREE_FIELD: &str = "gcePersistentDisk";
     const TRANSLATED_ZONE_KEY: &str = ZONE_LABEL;
-
-    async fn quick() -> Result<Self> {
-        Self::start(Config { delays: Delays::all(CLOUD_DELAY), ..Config::default() }).await
-    }
 
     fn parameters() -> Value {
         json!({"type": "pd-ssd"})

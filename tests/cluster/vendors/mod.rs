@@ -2,7 +2,11 @@
 
 mod aws;
 mod azure;
+mod azure_files;
+mod cinder;
 mod gce;
+mod rbd;
+mod vsphere;
 
 use std::time::Duration;
 
@@ -10,10 +14,23 @@ use anyhow::Result;
 use hawser_local_cluster::rig::{Cloud, Disk};
 use serde_json::Value;
 
+use crate::support::Cluster;
+
 /// Long enough for every intermediate state to be seen.
 const CLOUD_DELAY: Duration = Duration::from_millis(200);
 
-pub(crate) trait Vendor: Cloud + Sized {
+/// What the life cycle needs.
+pub(crate) trait Quick: Cloud + Sized {
+    /// A simulator that takes [`CLOUD_DELAY`] over every change.
+    async fn quick() -> Result<Self>;
+
+    /// Adds what the example class needs besides, such as a Secret, or rights that only this provider has.
+    async fn prepare(_cluster: &Cluster<Self>) -> Result<()> {
+        Ok(())
+    }
+}
+
+pub(crate) trait Vendor: Quick {
     /// The topology key of its volumes.
     const ZONE_KEY: &str;
     const ATTACHER_FINALIZER: &str;
@@ -22,9 +39,6 @@ pub(crate) trait Vendor: Cloud + Sized {
     const IN_TREE_FIELD: &str;
     /// The topology key of a new volume of an in-tree class.
     const TRANSLATED_ZONE_KEY: &str;
-
-    /// A simulator that takes [`CLOUD_DELAY`] over every change.
-    async fn quick() -> Result<Self>;
 
     /// A class's parameters, and the attributes that they give to `volume`: 2 GiB for claim `default/data`.
     fn parameters() -> Value;

@@ -11,13 +11,13 @@ use hawser_provider::Provider;
 use serde_json::{Value, json};
 
 use crate::{
-    adapter::{Adapter, Copies, DELAY, Step},
+    adapter::{Adapter, Attaches, Copies, DELAY, Migrates, Step, StocksOut, Tunes},
     world::Cloud,
 };
 
 #[test]
 fn conforms() {
-    crate::cases::run::<Ec2>();
+    crate::cases::Cases::<Ec2>::all().finish();
 }
 
 impl Adapter for Ec2 {
@@ -28,12 +28,7 @@ impl Adapter for Ec2 {
         "DescribeInstanceTypes",
         "DescribeSnapshots",
     ];
-    const SMALL_SLOTS: usize = 2;
     const FAIL_LATE: &[Step] = &[Step::Resize];
-    const VERIFY_ROUND: &[&str] = &["DescribeVolumes"];
-    const LIMIT_ROUND: &[&str] = &["DescribeInstances"];
-    const IN_TREE_PLUGIN: &str = "kubernetes.io/aws-ebs";
-    const REGION: &str = "us-east-1";
 
     fn simulator() -> Self {
         Self::new(Config { delays: Delays::all(DELAY), ..Config::default() })
@@ -69,20 +64,8 @@ impl Adapter for Ec2 {
         self.fail_next_modification(disk, words).unwrap();
     }
 
-    fn exhaust_zone(&self) {
-        self.set_out_of_capacity(Self::ZONES[0], "gp3", true).unwrap();
-    }
-
     fn delay_replies(&self, latency: Duration) {
         self.set_delays(Delays { latency, ..Delays::all(DELAY) });
-    }
-
-    fn page_awkwardly(&self) {
-        self.set_paging(Paging { max_page: Some(2), empty_pages: true });
-    }
-
-    fn asks_for_a_later_page(call: &Call) -> bool {
-        call.param("NextToken").is_some()
     }
 
     fn add_disk(&self) -> String {
@@ -91,6 +74,34 @@ impl Adapter for Ec2 {
 
     fn remove_disk(&self, handle: &str) {
         self.delete_volume(handle).unwrap();
+    }
+}
+
+impl Copies for Ec2 {
+    const TAKE_SNAPSHOT: &str = "CreateSnapshot";
+    const DELETE_SNAPSHOT: &str = "DeleteSnapshot";
+
+    fn snapshot_handles(&self) -> Vec<String> {
+        self.snapshots().into_iter().map(|snapshot| snapshot.id).collect()
+    }
+
+    fn origin_of(&self, handle: &str) -> Option<String> {
+        let volume = self.volume(handle)?;
+        volume.snapshot_id.or(volume.source_volume_id)
+    }
+}
+
+impl Attaches for Ec2 {
+    const SMALL_SLOTS: usize = 2;
+    const VERIFY_ROUND: &[&str] = &["DescribeVolumes"];
+    const LIMIT_ROUND: &[&str] = &["DescribeInstances"];
+
+    fn page_awkwardly(&self) {
+        self.set_paging(Paging { max_page: Some(2), empty_pages: true });
+    }
+
+    fn asks_for_a_later_page(call: &Call) -> bool {
+        call.param("NextToken").is_some()
     }
 
     fn add_small_machine(&self) -> String {
@@ -109,6 +120,17 @@ impl Adapter for Ec2 {
     fn unplug(&self, handle: &str, machine: &str) {
         self.detach_volume(handle, machine).unwrap();
     }
+}
+
+impl StocksOut for Ec2 {
+    fn exhaust_zone(&self) {
+        self.set_out_of_capacity(Self::ZONES[0], "gp3", true).unwrap();
+    }
+}
+
+impl Migrates for Ec2 {
+    const IN_TREE_PLUGIN: &str = "kubernetes.io/aws-ebs";
+    const REGION: &str = "us-east-1";
 
     fn in_tree_source(handle: &str) -> Value {
         json!({"volumeID": format!("aws://{}/{handle}", Self::ZONES[0]), "fsType": "ext4"})
@@ -119,21 +141,10 @@ impl Adapter for Ec2 {
     }
 }
 
-impl Copies for Ec2 {
-    const TAKE_SNAPSHOT: &str = "CreateSnapshot";
-    const DELETE_SNAPSHOT: &str = "DeleteSnapshot";
+impl Tunes for Ec2 {
     const MODIFY: &str = "ModifyVolume";
     const TUNABLE: &[(&str, &str)] = &[("type", "gp3")];
     const FASTER: (&[(&str, &str)], u64) = (&[("iops", "4000"), ("throughput", "250")], 4000);
-
-    fn snapshot_handles(&self) -> Vec<String> {
-        self.snapshots().into_iter().map(|snapshot| snapshot.id).collect()
-    }
-
-    fn origin_of(&self, handle: &str) -> Option<String> {
-        let volume = self.volume(handle)?;
-        volume.snapshot_id.or(volume.source_volume_id)
-    }
 
     fn iops_of(&self, handle: &str) -> Option<u64> {
         self.volume(handle)?.shape.iops.map(u64::from)

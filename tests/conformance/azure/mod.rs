@@ -14,7 +14,7 @@ use hawser_provider::Provider;
 use serde_json::{Value, json};
 
 use crate::{
-    adapter::{Adapter, Copies, DELAY, Step},
+    adapter::{Adapter, Attaches, Copies, DELAY, Migrates, Step, StocksOut, Tunes},
     world::{Cloud, Node, clouds::arm},
 };
 
@@ -24,7 +24,7 @@ const UPDATE_VM: &str = "VirtualMachineScaleSetVMs.AttachDetachDataDisks";
 
 #[test]
 fn conforms() {
-    crate::cases::run::<Arm>();
+    crate::cases::Cases::<Arm>::all().finish();
 }
 
 impl Adapter for Arm {
@@ -39,12 +39,7 @@ impl Adapter for Arm {
         "VirtualMachineScaleSetVMs.Get",
         "VirtualMachineScaleSetVMs.List",
     ];
-    const SMALL_SLOTS: usize = 4;
     const FAIL_LATE: &[Step] = &Step::ALL;
-    const VERIFY_ROUND: &[&str] = &["Disks.ListByResourceGroup", "VirtualMachineScaleSetVMs.List"];
-    const LIMIT_ROUND: &[&str] = &["VirtualMachineScaleSetVMs.List"];
-    const IN_TREE_PLUGIN: &str = "kubernetes.io/azure-disk";
-    const REGION: &str = "eastus";
 
     fn simulator() -> Self {
         Self::new(Config { delays: Delays::all(DELAY), ..Config::default() })
@@ -92,20 +87,8 @@ impl Adapter for Arm {
         self.fail_next_operation(&resource, Error::new(500, "InternalDiskManagementError", words)).unwrap();
     }
 
-    fn exhaust_zone(&self) {
-        self.set_out_of_capacity(Some("1"), "StandardSSD_LRS", true).unwrap();
-    }
-
     fn delay_replies(&self, latency: Duration) {
         self.set_delays(Delays { latency, ..Delays::all(DELAY) });
-    }
-
-    fn page_awkwardly(&self) {
-        self.set_paging(Paging { max_page: Some(2), empty_pages: true });
-    }
-
-    fn asks_for_a_later_page(call: &Call) -> bool {
-        call.param("$skiptoken").is_some()
     }
 
     fn add_disk(&self) -> String {
@@ -114,6 +97,33 @@ impl Adapter for Arm {
 
     fn remove_disk(&self, handle: &str) {
         self.delete_disk(handle).unwrap();
+    }
+}
+
+impl Copies for Arm {
+    const TAKE_SNAPSHOT: &str = "Snapshots.CreateOrUpdate";
+    const DELETE_SNAPSHOT: &str = "Snapshots.Delete";
+
+    fn snapshot_handles(&self) -> Vec<String> {
+        self.snapshots().into_iter().map(|snapshot| snapshot.id).collect()
+    }
+
+    fn origin_of(&self, handle: &str) -> Option<String> {
+        Self::disk(self, handle)?.source().map(str::to_owned)
+    }
+}
+
+impl Attaches for Arm {
+    const SMALL_SLOTS: usize = 4;
+    const VERIFY_ROUND: &[&str] = &["Disks.ListByResourceGroup", "VirtualMachineScaleSetVMs.List"];
+    const LIMIT_ROUND: &[&str] = &["VirtualMachineScaleSetVMs.List"];
+
+    fn page_awkwardly(&self) {
+        self.set_paging(Paging { max_page: Some(2), empty_pages: true });
+    }
+
+    fn asks_for_a_later_page(call: &Call) -> bool {
+        call.param("$skiptoken").is_some()
     }
 
     fn add_small_machine(&self) -> String {
@@ -131,6 +141,17 @@ impl Adapter for Arm {
     fn unplug(&self, handle: &str, machine: &str) {
         self.detach_disk(handle, &arm::vm(self, machine).unwrap().id).unwrap();
     }
+}
+
+impl StocksOut for Arm {
+    fn exhaust_zone(&self) {
+        self.set_out_of_capacity(Some("1"), "StandardSSD_LRS", true).unwrap();
+    }
+}
+
+impl Migrates for Arm {
+    const IN_TREE_PLUGIN: &str = "kubernetes.io/azure-disk";
+    const REGION: &str = "eastus";
 
     fn in_tree_source(handle: &str) -> Value {
         let name = handle.rsplit('/').next();
@@ -142,20 +163,10 @@ impl Adapter for Arm {
     }
 }
 
-impl Copies for Arm {
-    const TAKE_SNAPSHOT: &str = "Snapshots.CreateOrUpdate";
-    const DELETE_SNAPSHOT: &str = "Snapshots.Delete";
+impl Tunes for Arm {
     const MODIFY: &str = "Disks.Update";
     const TUNABLE: &[(&str, &str)] = &[("skuName", "PremiumV2_LRS")];
     const FASTER: (&[(&str, &str)], u64) = (&[("DiskIOPSReadWrite", "4000")], 4000);
-
-    fn snapshot_handles(&self) -> Vec<String> {
-        self.snapshots().into_iter().map(|snapshot| snapshot.id).collect()
-    }
-
-    fn origin_of(&self, handle: &str) -> Option<String> {
-        Self::disk(self, handle)?.source().map(str::to_owned)
-    }
 
     fn iops_of(&self, handle: &str) -> Option<u64> {
         Self::disk(self, handle)?.shape.iops.map(u64::from)

@@ -8,7 +8,7 @@ use hawser_mock_cloud::arm::{DataDiskState, Effect, NewDisk, Provisioning, Rate,
 
 use super::{UPDATE_VM, World};
 use crate::{
-    adapter::{Adapter, RESOURCE_EXHAUSTED, Step},
+    adapter::{Adapter, Attaches, RESOURCE_EXHAUSTED, Step},
     world::{Attachment, Node, Volume},
 };
 

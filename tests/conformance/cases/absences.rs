@@ -4,8 +4,8 @@ use hawser_controller::Reason::{ProvisioningFailed, VolumeAttachFailed, VolumeRe
 use hawser_mock_apiserver::Kind;
 
 use crate::{
-    adapter::{Adapter, NOT_FOUND, RESOURCE_EXHAUSTED, Step},
-    world::{SELECTED_NODE, World},
+    adapter::{Adapter, Attaches, NOT_FOUND, RESOURCE_EXHAUSTED, Step, StocksOut},
+    world::{Reach, SELECTED_NODE, World},
 };
 
 pub(super) async fn a_missing_disk<C: Adapter>() {
@@ -13,10 +13,12 @@ pub(super) async fn a_missing_disk<C: Adapter>() {
     let volume = world.volume_on("data", &node).await;
     world.cloud.remove_disk(&volume.handle);
 
-    let attachment = world.ask_attach(&volume, &node);
-    world.event("data", VolumeAttachFailed, &["disk", "does not exist in the cloud"]).await;
-    assert_eq!(world.error(&attachment, "attachError").await["errorCode"], NOT_FOUND);
-    world.detach(&attachment).await;
+    if C::REACH != Reach::Mounted {
+        let attachment = world.ask_attach(&volume, &node);
+        world.event("data", VolumeAttachFailed, &["disk", "does not exist in the cloud"]).await;
+        assert_eq!(world.error(&attachment, "attachError").await["errorCode"], NOT_FOUND);
+        world.detach(&attachment).await;
+    }
 
     world.request(&volume, "20Gi");
     world.event("data", VolumeResizeFailed, &[]).await;
@@ -28,7 +30,7 @@ pub(super) async fn a_missing_disk<C: Adapter>() {
     world.rest().await;
 }
 
-pub(super) async fn a_missing_machine<C: Adapter>() {
+pub(super) async fn a_missing_machine<C: Attaches>() {
     let (world, node) = World::<C>::running().await;
     let (held, old) = world.mounted("held", &node).await;
     world.cloud.remove_machine(&node.machine);
@@ -46,7 +48,7 @@ pub(super) async fn a_missing_machine<C: Adapter>() {
     world.rest().await;
 }
 
-pub(super) async fn a_full_machine<C: Adapter>() {
+pub(super) async fn a_full_machine<C: Attaches>() {
     let world = World::<C>::new().await;
     let node = world.register("small", 0, &world.cloud.add_small_machine());
     for _ in 1..C::SMALL_SLOTS {
@@ -67,7 +69,7 @@ pub(super) async fn a_full_machine<C: Adapter>() {
     world.rest().await;
 }
 
-pub(super) async fn a_zone_out_of_capacity<C: Adapter>() {
+pub(super) async fn a_zone_out_of_capacity<C: StocksOut>() {
     let (world, node) = World::<C>::running().await;
     world.cloud.exhaust_zone();
     let claim = world.claim_on("data", &node);

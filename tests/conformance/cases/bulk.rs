@@ -4,12 +4,12 @@ use futures::future::join_all;
 use hawser_controller::Reason::{VolumeReattached, VolumeVerified};
 
 use crate::{
-    adapter::Adapter,
+    adapter::Attaches,
     world::{Node, Volume, World, life_cycle::live},
 };
 
 /// Twelve volumes on four machines, each confirmed by a verify round.
-async fn populate<C: Adapter>(world: &World<C>) -> Vec<(Volume, Node)> {
+async fn populate<C: Attaches>(world: &World<C>) -> Vec<(Volume, Node)> {
     let nodes = ["a", "b", "c", "d"].map(|name| world.node(name, 0));
     let place = |number: usize| (world.old_volume(&format!("data-{number}")), nodes[number % 4].clone());
     let placed = Vec::from_iter((0..12).map(place));
@@ -21,12 +21,12 @@ async fn populate<C: Adapter>(world: &World<C>) -> Vec<(Volume, Node)> {
     placed
 }
 
-async fn end_of_a_round<C: Adapter>(world: &World<C>) {
+async fn end_of_a_round<C: Attaches>(world: &World<C>) {
     let rounds = world.metric("verify_rounds_total");
     world.until("a verify round", || world.metric("verify_rounds_total") > rounds).await;
 }
 
-pub(super) async fn small_and_empty_pages_hide_nothing<C: Adapter>() {
+pub(super) async fn small_and_empty_pages_hide_nothing<C: Attaches>() {
     let world = World::<C>::new().await.verifying_often();
     world.cloud.page_awkwardly();
     let placed = populate(&world).await;
@@ -37,7 +37,7 @@ pub(super) async fn small_and_empty_pages_hide_nothing<C: Adapter>() {
     world.rest().await;
 }
 
-pub(super) async fn a_verify_round_takes_few_calls<C: Adapter>() {
+pub(super) async fn a_verify_round_takes_few_calls<C: Attaches>() {
     let world = World::<C>::new().await.verifying_often();
     let placed = populate(&world).await;
 
@@ -57,7 +57,7 @@ pub(super) async fn a_verify_round_takes_few_calls<C: Adapter>() {
     world.rest().await;
 }
 
-pub(super) async fn verify_publishes_a_size_that_was_changed_from_outside<C: Adapter>() {
+pub(super) async fn verify_publishes_a_size_that_was_changed_from_outside<C: Attaches>() {
     let world = World::<C>::new().await.verifying_often();
     let (node, volume) = (world.node("a", 0), world.old_volume("data"));
     world.start();

@@ -7,7 +7,7 @@ use hawser_provider::COPIED_FROM;
 use serde_json::{Value, json};
 
 use crate::{
-    adapter::{Copies, Step},
+    adapter::{Copies, Migrates, Step, Tunes},
     world::{STANDARD, Volume, World},
 };
 
@@ -22,9 +22,9 @@ fn accepted<C: Copies>(world: &World<C>, action: &str) -> usize {
 }
 
 #[track_caller]
-fn assert_is_copy<C: Copies>(world: &World<C>, copy: &Volume, of: &str, zone: usize) {
+fn assert_is_copy<C: Copies>(world: &World<C>, copy: &Volume, of: &str, gib: u32, zone: usize) {
     let disk = world.disk(copy);
-    assert_eq!((disk.gib, disk.zone.as_str()), (20, C::ZONES[zone]));
+    assert!(disk.gib == gib && (!C::HAS_ZONES || disk.zone == C::ZONES[zone]), "{disk:?}");
     assert_eq!(
         world.cloud.origin_of(&copy.handle).map(|origin| origin.to_lowercase()),
         Some(of.to_lowercase())
@@ -43,9 +43,9 @@ pub(super) async fn a_snapshot_outlives_its_disk_and_is_restored_larger_in_anoth
     world.gone(Kind::Volume, &volume.name).await;
 
     let elsewhere = json!([{"matchLabelExpressions": [{"key": C::ZONE_KEY, "values": [C::ZONES[1]]}]}]);
-    world.class("elsewhere", json!({"allowedTopologies": elsewhere}));
+    world.class("elsewhere", json!({"allowedTopologies": C::HAS_ZONES.then_some(elsewhere)}));
     let copy = world.bound(&world.restore("copy", "elsewhere", &snapshot, "20Gi")).await;
-    assert_is_copy(&world, &copy, &handle, 1);
+    assert_is_copy(&world, &copy, &handle, 20, 1);
 
     world.delete_snapshot(&snapshot);
     world.snapshot_gone(&snapshot).await;
@@ -55,13 +55,38 @@ pub(super) async fn a_snapshot_outlives_its_disk_and_is_restored_larger_in_anoth
     world.rest().await;
 }
 
+pub(super) async fn a_snapshot_is_restored_beside_its_disk<C: Copies>(gib: u32) {
+    let (world, volume) = with_a_volume::<C>().await;
+    let snapshot = world.snapshot("backup", &volume);
+    let handle = world.ready(&snapshot).await;
+    let copy = world.bound(&world.restore("copy", STANDARD, &snapshot, &format!("{gib}Gi"))).await;
+    assert_is_copy(&world, &copy, &handle, gib, 0);
+    assert_eq!(world.warnings(), [""; 0]);
+    world.rest().await;
+}
+
+pub(super) async fn a_disk_stays_until_its_snapshot_has_gone<C: Copies>() {
+    let (world, volume) = with_a_volume::<C>().await;
+    let snapshot = world.snapshot("backup", &volume);
+    let handle = world.ready(&snapshot).await;
+    world.delete_claim(&volume.claim);
+    world.event(&volume.name, Reason::VolumeFailedDelete, &["snapshot"]).await;
+    assert_eq!(world.cloud.snapshot_handles(), [handle]);
+
+    world.delete_snapshot(&snapshot);
+    world.snapshot_gone(&snapshot).await;
+    world.gone(Kind::Volume, &volume.name).await;
+    assert_eq!((world.cloud.snapshot_handles(), world.cloud.provisioned()), (vec![], vec![]));
+    world.rest().await;
+}
+
 pub(super) async fn a_clone_is_made_beside_its_source<C: Copies>() {
     let (world, volume) = with_a_volume::<C>().await;
     world.node("b", 1);
     // Without a source, these two would go to different zones.
     for name in ["copy-0", "copy-1"] {
         let copy = world.bound(&world.clone_of(name, STANDARD, &volume, "20Gi")).await;
-        assert_is_copy(&world, &copy, &volume.handle, 0);
+        assert_is_copy(&world, &copy, &volume.handle, 20, 0);
     }
     world.delete_claim(&volume.claim);
     world.gone(Kind::Volume, &volume.name).await;
@@ -117,7 +142,7 @@ pub(super) async fn a_snapshot_and_its_class_go_while_the_request_is_unanswered<
     world.rest().await;
 }
 
-pub(super) async fn an_in_tree_volume_is_snapshotted<C: Copies>() {
+pub(super) async fn an_in_tree_volume_is_snapshotted<C: Copies + Migrates>() {
     let (world, _) = World::<C>::running().await;
     world.class("old", json!({"provisioner": C::IN_TREE_PLUGIN}));
     let claim = world.claim("data", "old");
@@ -126,11 +151,11 @@ pub(super) async fn an_in_tree_volume_is_snapshotted<C: Copies>() {
     let snapshot = world.snapshot("backup", &volume);
     let handle = world.ready(&snapshot).await;
     let copy = world.bound(&world.restore("copy", STANDARD, &snapshot, "20Gi")).await;
-    assert_is_copy(&world, &copy, &handle, 0);
+    assert_is_copy(&world, &copy, &handle, 20, 0);
     world.rest().await;
 }
 
-pub(super) async fn a_class_applies_at_creation_and_in_one_change_with_a_size<C: Copies>() {
+pub(super) async fn a_class_applies_at_creation_and_in_one_change_with_a_size<C: Tunes>() {
     let ((world, _), (faster, iops)) = (World::<C>::running().await, C::FASTER);
     world.class("tunable", json!({"parameters": Value::from_iter(C::TUNABLE.iter().copied())}));
     world.attributes_class("faster", faster);

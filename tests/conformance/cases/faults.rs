@@ -11,7 +11,7 @@ use crate::{
 
 pub(super) async fn the_reply_to_each_change_is_lost<C: Adapter>() {
     let mut life = Life::<C>::before(Step::Create).await;
-    for step in Step::ALL {
+    for &step in C::STEPS {
         let lost = life.world.fail_once(C::action(step), Effect::LoseReply);
         life.ask(step);
         life.done(step).await;
@@ -22,7 +22,7 @@ pub(super) async fn the_reply_to_each_change_is_lost<C: Adapter>() {
 
 pub(super) async fn replies_to_reads_are_lost<C: Adapter>() {
     let mut life = Life::<C>::before(Step::Create).await;
-    for step in Step::ALL {
+    for &step in C::STEPS {
         let lost = Vec::from_iter(C::READS.iter().map(|read| life.world.fail_once(read, Effect::LoseReply)));
         life.ask(step);
         life.done(step).await;
@@ -34,7 +34,7 @@ pub(super) async fn replies_to_reads_are_lost<C: Adapter>() {
 
 pub(super) async fn each_change_is_denied<C: Adapter>() {
     let mut life = Life::<C>::before(Step::Create).await;
-    for step in Step::ALL {
+    for &step in C::STEPS {
         denied(&mut life, step, &[C::action(step)]).await;
     }
     life.end().await;
@@ -42,7 +42,7 @@ pub(super) async fn each_change_is_denied<C: Adapter>() {
 
 pub(super) async fn reads_are_denied<C: Adapter>() {
     let mut life = Life::<C>::before(Step::Create).await;
-    for step in Step::ALL {
+    for &step in C::STEPS {
         denied(&mut life, step, C::READS).await;
     }
     life.end().await;

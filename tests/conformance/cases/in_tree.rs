@@ -4,8 +4,8 @@ use hawser_mock_apiserver::Kind;
 use serde_json::json;
 
 use crate::{
-    adapter::Adapter,
-    world::{Node, Volume, World},
+    adapter::Migrates,
+    world::{Node, Volume, World, life_cycle},
 };
 
 const BETA_ZONE: &str = "failure-domain.beta.kubernetes.io/zone";
@@ -13,7 +13,7 @@ const BETA_REGION: &str = "failure-domain.beta.kubernetes.io/region";
 const PROVISIONED_BY: &str = "pv.kubernetes.io/provisioned-by";
 const CLASS: &str = "old";
 
-pub(super) async fn c42_an_in_tree_volume_is_attached_grown_and_deleted<C: Adapter>() {
+pub(super) async fn c42_an_in_tree_volume_is_attached_grown_and_deleted<C: Migrates>() {
     let (world, node) = World::<C>::running().await;
     world.class(CLASS, json!({"provisioner": C::IN_TREE_PLUGIN}));
     let (handle, (field, _)) = (world.cloud.add_disk(), C::IN_TREE_SOURCE);
@@ -41,7 +41,7 @@ pub(super) async fn c42_an_in_tree_volume_is_attached_grown_and_deleted<C: Adapt
     assert_eq!(world.cloud.disk(&handle), None);
 }
 
-pub(super) async fn c42_an_inline_volume_is_attached_and_detached<C: Adapter>() {
+pub(super) async fn c42_an_inline_volume_is_attached_and_detached<C: Migrates>() {
     let (world, node) = World::<C>::running().await;
     let handle = world.cloud.add_disk();
     let mut csi = C::inline_source(&handle);
@@ -56,38 +56,28 @@ pub(super) async fn c42_an_inline_volume_is_attached_and_detached<C: Adapter>() 
     world.rest().await;
 }
 
-pub(super) async fn c42_an_in_tree_class_gives_an_in_tree_volume<C: Adapter>() {
+pub(super) async fn c42_an_in_tree_class_gives_an_in_tree_volume<C: Migrates>() {
     let (world, _) = World::<C>::running().await;
     let node = world.node("b", 1);
     let allowed = json!([{"matchLabelExpressions": [{"key": BETA_ZONE, "values": [C::ZONES[1]]}]}]);
-    let class = json!({"provisioner": C::IN_TREE_PLUGIN, "parameters": {"fsType": "xfs"}, "allowedTopologies": allowed});
-    world.class(CLASS, class);
+    let zoned = json!({"provisioner": C::IN_TREE_PLUGIN, "parameters": {"fsType": "xfs"}, "allowedTopologies": allowed});
+    world.class(CLASS, if C::HAS_ZONES { zoned } else { json!({"provisioner": C::IN_TREE_PLUGIN}) });
     let volume = world.bound(&world.claim("data", CLASS)).await;
-    assert_eq!(world.disk(&volume).zone, C::ZONES[1]);
-
     let (pv, (field, _)) = (world.get(Kind::Volume, &volume.name), C::IN_TREE_SOURCE);
     assert_eq!(pv["metadata"]["annotations"][PROVISIONED_BY], C::IN_TREE_PLUGIN);
-    assert!(pv["spec"]["csi"].is_null() && pv["spec"][field]["fsType"] == "xfs", "{pv}");
-    let terms = &pv["spec"]["nodeAffinity"]["required"]["nodeSelectorTerms"];
-    let mut requirements = terms[0]["matchExpressions"].as_array().into_iter().flatten();
-    assert!(requirements.any(|requirement| requirement["values"] == json!([C::ZONES[1]])), "{terms}");
+    assert!(pv["spec"]["csi"].is_null() && pv["spec"][field].is_object(), "{pv}");
+    if C::HAS_ZONES {
+        assert_eq!(world.disk(&volume).zone, C::ZONES[1]);
+        assert_eq!(pv["spec"][field]["fsType"], "xfs");
+        let terms = &pv["spec"]["nodeAffinity"]["required"]["nodeSelectorTerms"];
+        let mut requirements = terms[0]["matchExpressions"].as_array().into_iter().flatten();
+        assert!(requirements.any(|requirement| requirement["values"] == json!([C::ZONES[1]])), "{terms}");
+    }
     use_up(&world, &volume, &node).await;
 }
 
-/// Attaches, grows, detaches and deletes. The volume keeps its form throughout.
-async fn use_up<C: Adapter>(world: &World<C>, volume: &Volume, node: &Node) {
-    let attachment = world.attach(volume, node).await;
-    assert_eq!(world.disk(volume).machines(), [&node.machine]);
-    world.request(volume, "20Gi");
-    world.grown(volume).await;
-    assert_eq!(world.disk(volume).gib, 20);
-    assert!(world.get(Kind::Volume, &volume.name)["spec"]["csi"].is_null());
-
-    world.detach(&attachment).await;
-    assert_eq!(world.disk(volume).holders, []);
-    world.delete_claim(&volume.claim);
-    world.gone(Kind::Volume, &volume.name).await;
-    assert_eq!(world.cloud.disk(&volume.handle), None);
+async fn use_up<C: Migrates>(world: &World<C>, volume: &Volume, node: &Node) {
+    life_cycle::use_up(world, volume, node, async |_| ()).await;
     assert_eq!(world.warnings(), [""; 0]);
     world.rest().await;
 }

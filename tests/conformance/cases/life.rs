@@ -5,7 +5,7 @@ use hawser_mock_apiserver::Kind;
 
 use crate::{
     adapter::{Adapter, Step},
-    world::{Attachment, Claim, Node, SELECTED_NODE, Volume, World, life_cycle::live},
+    world::{Attachment, Claim, Node, Reach, SELECTED_NODE, Volume, World, life_cycle::live},
 };
 
 const NAME: &str = "data";
@@ -16,14 +16,20 @@ pub(super) async fn each_step_takes_one_change_and_leaves_an_event<C: Adapter>()
     live(&world, NAME, &node, async |volume| seen = Some(volume.clone())).await;
 
     let volume = seen.unwrap();
-    world.event(NAME, Reason::ProvisioningSucceeded, &["10Gi", C::ZONES[0]]).await;
-    world.event(NAME, Reason::VolumeAttached, &["node a"]).await;
-    world.event(NAME, Reason::FileSystemResizeRequired, &["20Gi"]).await;
-    world.event(NAME, Reason::VolumeDetached, &["node a"]).await;
+    world
+        .event(NAME, Reason::ProvisioningSucceeded, &["10Gi", if C::HAS_ZONES { C::ZONES[0] } else { "" }])
+        .await;
+    if C::REACH == Reach::Mounted {
+        world.event(NAME, Reason::VolumeResizeSuccessful, &["20Gi"]).await;
+    } else {
+        world.event(NAME, Reason::VolumeAttached, &["node a"]).await;
+        world.event(NAME, Reason::FileSystemResizeRequired, &["20Gi"]).await;
+        world.event(NAME, Reason::VolumeDetached, &["node a"]).await;
+    }
     world.event(&volume.name, Reason::VolumeDeleted, &[]).await;
     assert_eq!(world.warnings(), [""; 0]);
     let accepted = world.changes().into_iter().filter(|call| call.succeeded());
-    assert_eq!(Vec::from_iter(accepted.map(|call| call.action)), Step::ALL.map(C::action));
+    assert_eq!(Vec::from_iter(accepted.map(|call| call.action)), C::changes_in_a_life());
     world.rest().await;
 }
 
@@ -39,9 +45,11 @@ impl<C: Adapter> Life<C> {
     /// With every earlier step done.
     pub(super) async fn before(step: Step) -> Self {
         let (world, node) = World::running().await;
-        world.until("the node's limit", || world.volume_limit(&node).is_some()).await;
+        if C::REACH == Reach::Attached {
+            world.until("the node's limit", || world.volume_limit(&node).is_some()).await;
+        }
         let mut life = Self { world, node, claim: None, volume: None, attachment: None };
-        for earlier in Step::ALL.into_iter().take_while(|earlier| *earlier != step) {
+        for earlier in C::STEPS.iter().copied().take_while(|earlier| *earlier != step) {
             life.ask(earlier);
             life.done(earlier).await;
         }

@@ -3,13 +3,13 @@
 use std::{collections::BTreeSet, slice, time::Duration};
 
 use hawser_provider::{
-    Access, Account, Call, Change, ClaimName, Created, DiskName, DiskSpec, Error, ErrorClass, NodeIdentity,
-    Operation, OperationState, Places, Presence, Reply, Secrets, Segment, Size, Volume, VolumeMode,
+    Access, Account, Call, Change, ClaimName, Created, DiskName, DiskSpec, Error, ErrorClass, Member,
+    NodeIdentity, Operation, OperationState, Places, Presence, Reply, Segment, Size, Volume, VolumeMode,
 };
 
 use crate::{
     adapter::{Adapter, DELAY},
-    world::{Stage, World},
+    world::{Reach, Stage, World},
 };
 
 const CALL: Call<'static> = Call::UNPACED;
@@ -18,15 +18,22 @@ pub(super) async fn every_call_can_be_repeated<C: Adapter>(latency: Duration) {
     let world = World::<C>::new().await;
     world.cloud.delay_replies(latency);
     let (cloud, provider) = (&world.cloud, (world.setup.providers)().remove(0));
-    let account = &*provider.account(&Secrets::default()).unwrap();
-    let (rules, attacher) = (provider.attach_rules().unwrap(), account.attacher().unwrap());
+    let account = &*provider.account(&world.secrets()).unwrap();
+
     let the_disk = || <[_; 1]>::try_from(cloud.provisioned()).expect("one disk")[0].clone();
 
-    let (spec, zone) = (spec(), Segment::from([(C::ZONE_KEY.into(), C::ZONES[0].into())]));
-    let places = Places { candidates: slice::from_ref(&zone), node_labels: None };
+    let (spec, zone) = (spec(C::CLASS_PARAMETERS), Segment::from([(C::ZONE_KEY.into(), C::ZONES[0].into())]));
+    let node_id = cloud.add_machine(C::ZONES[0]);
+    let provider_id = cloud.provider_id(&node_id);
+    let node =
+        NodeIdentity { node_id: Some(&node_id), provider_id: provider_id.as_deref(), labels: Some(&zone) };
+    let machine = provider.attach_rules().map(|rules| rules.machine_id(node).unwrap());
+    let members = || Vec::from_iter(machine.clone().map(|machine| Member { machine, place: zone.clone() }));
+    let places =
+        Places { candidates: if C::HAS_ZONES { slice::from_ref(&zone) } else { &[] }, node_labels: None };
     let placement = provider.plan(&spec, places).unwrap().placement;
     let create = async || {
-        Ok(match account.create(CALL, &spec, &placement, 1).await? {
+        Ok(match account.create(Call::UNPACED.among(&members), &spec, &placement, 1).await? {
             Created::Pending(operation) => Reply::Pending(operation),
             Created::Disk(_) | Created::AttemptSpent => Reply::Accepted,
         })
@@ -39,29 +46,31 @@ pub(super) async fn every_call_can_be_repeated<C: Adapter>(latency: Duration) {
     let source = provider.describe(&spec, &placement, &disk).unwrap().source;
     assert_eq!(cloud.disk(&source.handle), Some(the_disk()));
 
-    let (id, node_id) = (disk.id, cloud.add_machine(C::ZONES[0]));
-    let provider_id = cloud.provider_id(&node_id);
-    let node =
-        NodeIdentity { node_id: Some(&node_id), provider_id: provider_id.as_deref(), labels: Some(&zone) };
-    let machine = rules.machine_id(node).unwrap();
-    let (handle, attributes) = (source.handle, source.attributes);
-    let volume = Volume { handle, attributes, mode: spec.mode, access: spec.access[0], read_only: false };
-    let device = rules.pick_device(&id, &BTreeSet::new()).unwrap();
-    let changes = [Change::Attach { disk: id.clone(), volume, device }];
-    let attach = async || attacher.update(CALL, &machine, &changes).await;
-    let is_attached = || the_disk().holders.iter().any(|holder| holder.attached);
-    let last = thrice(&world, account, "attach", attach, is_attached).await;
-    assert_eq!(last.map_err(|error| error.class), Err(ErrorClass::Conflict));
-    assert_eq!(the_disk().machines(), [&node_id]);
+    let id = disk.id;
+    let attaching = account.attacher().zip(machine.as_ref());
+    assert_eq!(attaching.is_some(), C::REACH == Reach::Attached);
+    if let Some((attacher, machine)) = attaching {
+        let (handle, attributes) = (source.handle, source.attributes);
+        let volume = Volume { handle, attributes, mode: spec.mode, access: spec.access[0], read_only: false };
+        let device = provider.attach_rules().unwrap().pick_device(&id, &BTreeSet::new()).unwrap();
+        let changes = [Change::Attach { disk: id.clone(), volume, device }];
+        let attach = async || attacher.update(CALL, machine, &changes).await;
+        let is_attached = || the_disk().holders.iter().any(|holder| holder.attached);
+        let last = thrice(&world, account, "attach", attach, is_attached).await;
+        assert_eq!(last.map_err(|error| error.class), Err(ErrorClass::Conflict));
+        assert_eq!(the_disk().machines(), [&node_id]);
+    }
 
     let resize = async |gib| account.resizer().unwrap().resize(CALL, &id, Size::from_gib(gib)).await;
     thrice(&world, account, "resize", async || resize(20).await, || the_disk().gib == 20).await.unwrap();
     ended(&world, account, resize(15).await).await.unwrap();
     assert_eq!(the_disk().gib, 20);
 
-    let detach = async || attacher.update(CALL, &machine, &[Change::Detach { disk: id.clone() }]).await;
-    let last = thrice(&world, account, "detach", detach, || the_disk().holders.is_empty()).await;
-    assert_eq!(last, Ok(Reply::AlreadySo));
+    if let Some((attacher, machine)) = attaching {
+        let detach = async || attacher.update(CALL, machine, &[Change::Detach { disk: id.clone() }]).await;
+        let last = thrice(&world, account, "detach", detach, || the_disk().holders.is_empty()).await;
+        assert_eq!(last, Ok(Reply::AlreadySo));
+    }
 
     let delete = async || account.delete(CALL, &id).await;
     let last = thrice(&world, account, "delete", delete, || cloud.provisioned().is_empty()).await;
@@ -117,7 +126,7 @@ async fn poll(account: &dyn Account, operation: &Operation) -> OperationState {
     account.poll(CALL, slice::from_ref(operation)).await.unwrap().remove(0)
 }
 
-fn spec() -> DiskSpec {
+fn spec(parameters: &[(&str, &str)]) -> DiskSpec {
     DiskSpec {
         name: DiskName::new("pvc-0b1c2d3e-0000-4000-8000-000000000001"),
         claim: ClaimName { namespace: "default".into(), name: "data".into() },
@@ -126,7 +135,7 @@ fn spec() -> DiskSpec {
         mode: VolumeMode::Filesystem,
         access: vec![Access::ReadWriteOnce],
         fs_type: Some("ext4".into()),
-        parameters: [].into(),
+        parameters: parameters.iter().map(|&(key, value)| (key.into(), value.into())).collect(),
         mutable_parameters: Default::default(),
         origin: None,
     }

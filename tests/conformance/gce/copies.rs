@@ -11,7 +11,10 @@ use hawser_provider::{
 use serde_json::{Value, json};
 
 use super::{name, without_zone};
-use crate::{adapter::Adapter, world::Cloud};
+use crate::{
+    adapter::{Adapter, Attaches},
+    world::Cloud,
+};
 
 const CALL: Call<'static> = Call::UNPACED;
 const ZONES: [&str; 3] = Gce::ZONES;

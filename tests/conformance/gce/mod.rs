@@ -15,7 +15,7 @@ use hawser_provider::Provider;
 use serde_json::{Value, json};
 
 use crate::{
-    adapter::{Adapter, Copies, DELAY, Step},
+    adapter::{Adapter, Attaches, Copies, DELAY, Migrates, Step, StocksOut, Tunes},
     world::Cloud,
 };
 
@@ -26,7 +26,7 @@ const DETACH: &str = "instances.detachDisk";
 
 #[test]
 fn conforms() {
-    crate::cases::run::<Gce>();
+    crate::cases::Cases::<Gce>::all().finish();
 }
 
 impl Adapter for Gce {
@@ -39,12 +39,7 @@ impl Adapter for Gce {
         "zoneOperations.get",
         "zoneOperations.list",
     ];
-    const SMALL_SLOTS: usize = 15;
     const FAIL_LATE: &[Step] = &Step::ALL;
-    const VERIFY_ROUND: &[&str] = &["disks.list", "instances.list"];
-    const LIMIT_ROUND: &[&str] = &["instances.list"];
-    const IN_TREE_PLUGIN: &str = "kubernetes.io/gce-pd";
-    const REGION: &str = "us-central1";
 
     fn simulator() -> Self {
         Self::new(Config { delays: Delays::all(DELAY), ..Config::default() })
@@ -85,20 +80,8 @@ impl Adapter for Gce {
         self.fail_next_operation(Self::action(step), "INTERNAL_ERROR", words).unwrap();
     }
 
-    fn exhaust_zone(&self) {
-        self.set_out_of_capacity(Self::ZONES[0], "pd-standard", true).unwrap();
-    }
-
     fn delay_replies(&self, latency: Duration) {
         self.set_delays(Delays { latency, ..Delays::all(DELAY) });
-    }
-
-    fn page_awkwardly(&self) {
-        self.set_paging(Paging { max_page: Some(2), empty_pages: true });
-    }
-
-    fn asks_for_a_later_page(call: &Call) -> bool {
-        call.param("pageToken").is_some()
     }
 
     fn add_disk(&self) -> String {
@@ -107,6 +90,33 @@ impl Adapter for Gce {
 
     fn remove_disk(&self, handle: &str) {
         self.delete_disk(handle).unwrap();
+    }
+}
+
+impl Copies for Gce {
+    const TAKE_SNAPSHOT: &str = "snapshots.insert";
+    const DELETE_SNAPSHOT: &str = "snapshots.delete";
+
+    fn snapshot_handles(&self) -> Vec<String> {
+        self.snapshots().into_iter().map(|snapshot| snapshot.path).collect()
+    }
+
+    fn origin_of(&self, handle: &str) -> Option<String> {
+        Some(self.disk(handle)?.source?.path)
+    }
+}
+
+impl Attaches for Gce {
+    const SMALL_SLOTS: usize = 15;
+    const VERIFY_ROUND: &[&str] = &["disks.list", "instances.list"];
+    const LIMIT_ROUND: &[&str] = &["instances.list"];
+
+    fn page_awkwardly(&self) {
+        self.set_paging(Paging { max_page: Some(2), empty_pages: true });
+    }
+
+    fn asks_for_a_later_page(call: &Call) -> bool {
+        call.param("pageToken").is_some()
     }
 
     fn add_small_machine(&self) -> String {
@@ -124,6 +134,17 @@ impl Adapter for Gce {
     fn unplug(&self, handle: &str, machine: &str) {
         self.detach_disk(handle, machine).unwrap();
     }
+}
+
+impl StocksOut for Gce {
+    fn exhaust_zone(&self) {
+        self.set_out_of_capacity(Self::ZONES[0], "pd-standard", true).unwrap();
+    }
+}
+
+impl Migrates for Gce {
+    const IN_TREE_PLUGIN: &str = "kubernetes.io/gce-pd";
+    const REGION: &str = "us-central1";
 
     fn in_tree_source(handle: &str) -> Value {
         json!({"pdName": name(handle), "fsType": "ext4"})
@@ -134,20 +155,10 @@ impl Adapter for Gce {
     }
 }
 
-impl Copies for Gce {
-    const TAKE_SNAPSHOT: &str = "snapshots.insert";
-    const DELETE_SNAPSHOT: &str = "snapshots.delete";
+impl Tunes for Gce {
     const MODIFY: &str = "disks.update";
     const TUNABLE: &[(&str, &str)] = &[("type", "hyperdisk-balanced")];
     const FASTER: (&[(&str, &str)], u64) = (&[("iops", "4000")], 4000);
-
-    fn snapshot_handles(&self) -> Vec<String> {
-        self.snapshots().into_iter().map(|snapshot| snapshot.path).collect()
-    }
-
-    fn origin_of(&self, handle: &str) -> Option<String> {
-        Some(self.disk(handle)?.source?.path)
-    }
 
     fn iops_of(&self, handle: &str) -> Option<u64> {
         self.disk(handle)?.shape.iops

@@ -1,9 +1,14 @@
 //! What the harness needs of a simulated cloud.
 
 pub(crate) mod arm;
+pub(crate) mod azure_files;
+pub(crate) mod cinder;
 mod ec2;
 mod gce;
+pub(crate) mod rbd;
+pub(crate) mod vsphere;
 
+use hawser_local_cluster::rig::Reach;
 use hawser_mock_cloud::calls::Call;
 use serde_json::Value;
 
@@ -13,6 +18,20 @@ pub(crate) trait Cloud: Clone + Send + Sync + 'static {
     const ZONES: [&str; 3];
     /// The field of a PersistentVolume that holds an in-tree source, and the key in it that names the disk.
     const IN_TREE_SOURCE: (&str, &str);
+
+    const REACH: Reach = Reach::Attached;
+    /// If not, nodes register no topology, and [`Disk::zone`] means nothing.
+    const HAS_ZONES: bool = true;
+    /// What every StorageClass needs, and every VolumeSnapshotClass.
+    const CLASS_PARAMETERS: &[(&str, &str)] = &[];
+    const SNAPSHOT_PARAMETERS: &[(&str, &str)] = &[];
+    /// The contents of the Secret that every class and volume names, if they need one.
+    const SECRET: &[(&str, &str)] = &[];
+
+    /// The attributes that a volume needs if it is written by hand.
+    fn static_attributes(_handle: &str) -> Value {
+        Value::Null
+    }
 
     /// Returns the ID that the node plugin would register.
     fn add_machine(&self, zone: &str) -> String;
@@ -26,8 +45,11 @@ pub(crate) trait Cloud: Clone + Send + Sync + 'static {
     /// Every disk that was made for a claim.
     fn provisioned(&self) -> Vec<Disk>;
 
-    /// Where the node plugin would look for a disk, given a VolumeAttachment's `attachmentMetadata`.
-    fn published_device(handle: &str, metadata: &Value) -> Option<String>;
+    /// Where the node plugin would look for a disk, given a VolumeAttachment's `attachmentMetadata`. It is
+    /// `None` only where nothing is attached.
+    fn published_device(_handle: &str, _metadata: &Value) -> Option<String> {
+        None
+    }
 
     fn log(&self) -> Vec<Call>;
 

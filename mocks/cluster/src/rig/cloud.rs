@@ -2,10 +2,21 @@
 
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use hawser_mock_cloud::faults::{Effect, FaultHandle};
 
 use crate::Machine;
+
+/// What a VolumeAttachment stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reach {
+    /// The cloud puts the disk on the machine.
+    Attached,
+    /// The node may map the disk itself.
+    Admitted,
+    /// There is none.
+    Mounted,
+}
 
 /// A simulated cloud that is being served on loopback. Machines go by the ID that their node plugin reports.
 pub trait Cloud {
@@ -20,6 +31,9 @@ pub trait Cloud {
     const SNAPSHOT_CLASS: &str;
     /// Where under [`url`](Self::url) the simulator lists its disks.
     const DISKS_PATH: &str;
+    const REACH: Reach = Reach::Attached;
+    /// Whether a disk is within reach of only one zone.
+    const HAS_ZONES: bool = true;
 
     /// The simulator's name for such a request. Several changes may share one.
     fn action(change: Change) -> &'static str;
@@ -34,7 +48,9 @@ pub trait Cloud {
     /// Starts a machine, and returns what its kubelet would register.
     fn add_machine(&self, node: &str, zone: &str) -> Result<Machine>;
 
-    fn destroy_machine(&self, machine: &str) -> Result<()>;
+    fn destroy_machine(&self, _machine: &str) -> Result<()> {
+        bail!("{} has no machines", Self::NAME)
+    }
 
     /// Makes a disk that Kubernetes knows nothing of, and returns its ID.
     fn add_disk(&self, name: &str, zone: &str, size_gib: u32) -> Result<String>;
@@ -46,13 +62,19 @@ pub trait Cloud {
     fn snapshots(&self) -> Vec<Snapshot>;
 
     /// Takes a disk off a machine at once, as someone at the cloud's console might.
-    fn detach(&self, disk: &str, machine: &str) -> Result<()>;
+    fn detach(&self, _disk: &str, _machine: &str) -> Result<()> {
+        bail!("{} attaches nothing", Self::NAME)
+    }
 
     /// Limits the total size of the example class's disks.
-    fn set_quota(&self, gib: Option<u64>) -> Result<()>;
+    fn set_quota(&self, _gib: Option<u64>) -> Result<()> {
+        bail!("{} has no quota", Self::NAME)
+    }
 
     /// Leaves a zone with no room for the example class's disks.
-    fn exhaust(&self, zone: &str) -> Result<()>;
+    fn exhaust(&self, _zone: &str) -> Result<()> {
+        bail!("{} has no zone that fills up", Self::NAME)
+    }
 
     /// Makes such requests go wrong: the next `times` of them, or all until the fault is removed.
     fn inject(&self, change: Change, effect: Effect, times: Option<usize>) -> Result<FaultHandle>;

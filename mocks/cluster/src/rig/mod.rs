@@ -2,10 +2,14 @@
 
 mod aws;
 mod azure;
+pub mod azure_files;
+pub mod cinder;
 mod cloud;
 mod gce;
 mod hawser;
+pub mod rbd;
 mod snapshots;
+pub mod vsphere;
 mod workloads;
 
 use std::fs;
@@ -23,10 +27,10 @@ use serde_json::{Value, from_value, json};
 
 pub use self::aws::Aws;
 pub use self::azure::Azure;
-pub use self::cloud::{Attachment, Change, Cloud, Disk, Snapshot, last_segment};
+pub use self::cloud::{Attachment, Change, Cloud, Disk, Reach, Snapshot, last_segment};
 pub use self::gce::Gce;
 pub use self::hawser::{Hawser, built_program, sum_of_metric};
-use crate::{ControlPlane, Kubelets, Options, Programs, SnapshotController, create_csi_driver, wait_for};
+use crate::{ControlPlane, Kubelets, Options, Programs, SnapshotController, wait_for};
 
 pub const RBAC: &str = include_str!("../../../../deploy/rbac.yaml");
 pub const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
@@ -50,7 +54,7 @@ impl<C: Cloud> Rig<C> {
     /// A cluster with the cloud's CSIDriver and Hawser's RBAC rules. It has no nodes and no Hawser yet.
     pub async fn start(programs: &Programs, cloud: C) -> Result<Self> {
         let cluster = ControlPlane::start(programs, Options::default()).await?;
-        create_csi_driver(&cluster.client(), C::DRIVER).await?;
+        install_driver::<C>(&cluster).await?;
         grant_rights(&cluster).await?;
         Self::around(cluster, cloud).await
     }
@@ -69,7 +73,7 @@ impl<C: Cloud> Rig<C> {
 
     /// The same cluster, with one more cloud's CSIDriver and seen from that cloud.
     pub async fn join<D: Cloud>(&self, cloud: D) -> Result<Rig<D>> {
-        create_csi_driver(&self.cluster.client(), D::DRIVER).await?;
+        install_driver::<D>(&self.cluster).await?;
         Ok(Rig {
             kubelets: self.kubelets.clone(),
             snapshot_controller: self.snapshot_controller.clone(),
@@ -125,6 +129,14 @@ impl<C: Cloud> Rig<C> {
     pub async fn wait_for_right(&self, right: Value, allowed: bool) -> Result<()> {
         wait_for_right(&self.cluster, right, allowed).await
     }
+}
+
+async fn install_driver<C: Cloud>(cluster: &ControlPlane) -> Result<()> {
+    let (metadata, spec) =
+        (json!({"name": C::DRIVER}), json!({"attachRequired": C::REACH != Reach::Mounted}));
+    let driver =
+        json!({"apiVersion": "storage.k8s.io/v1", "kind": "CSIDriver", "metadata": metadata, "spec": spec});
+    cluster.apply(&driver.to_string()).await
 }
 
 /// Applies Hawser's RBAC rules, and waits until they hold.

@@ -7,7 +7,7 @@ use kube::api::{ListParams, Patch, PatchParams};
 use kube::{Api, ResourceExt};
 use serde_json::json;
 
-use super::{Cloud, Disk, Rig, ZONE_LABEL, last_segment};
+use super::{Cloud, Disk, Reach, Rig, ZONE_LABEL, last_segment};
 use crate::kubelet::CsiVolume;
 use crate::{wait_for, wait_for_object};
 
@@ -65,8 +65,10 @@ impl<C: Cloud> Rig<C> {
     pub async fn wait_until_using(&self, pod: &str, claim: &str) -> Result<String> {
         let node = self.wait_until_running(pod).await?;
         let (disk, machine) = (self.disk_of(claim).await?, self.machine_of(&node).await?);
-        let in_zone = self.nodes().get(&node).await?.labels().get(ZONE_LABEL) == Some(&disk.zone);
-        let attached = disk.attachments.iter().any(|held| held.machine == machine);
+        let in_zone =
+            !C::HAS_ZONES || self.nodes().get(&node).await?.labels().get(ZONE_LABEL) == Some(&disk.zone);
+        let attached =
+            C::REACH != Reach::Attached || disk.attachments.iter().any(|held| held.machine == machine);
         ensure!(in_zone && attached, "pod {pod} runs on {node} ({machine}), but its disk is {disk:?}");
         Ok(node)
     }

@@ -1,0 +1,1 @@
+//! Hawser's provider for Azure Files.

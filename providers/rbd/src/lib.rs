@@ -1,0 +1,1 @@
+//! Hawser's provider for Ceph RBD.
