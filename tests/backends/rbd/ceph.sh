@@ -53,7 +53,7 @@ memstore device bytes = 2147483648
 osd class load list = *
 osd class default list = *
 END
-    echo "[{\"clusterID\": \"test\", \"monitors\": [\"$address:$port\"]}]" >"$dir/config.json"
+    echo "[{\"clusterID\": \"test\", \"monitors\": [\"v1:$address:$port\"]}]" >"$dir/config.json"
 }
 
 add_user() {
