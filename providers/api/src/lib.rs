@@ -38,7 +38,7 @@ pub use node::{
 pub use provider::{
     AttachRules, Description, Driver, MachineUpdates, NodeIdentity, Places, Plan, Policy, Provider,
 };
-pub use reach::{Mapper, Mapping, Protocol, Reach, Share, ShareRules};
+pub use reach::{Mapper, Mapping, Protocol, Reach, Regrouping, Share, ShareAddress, ShareRules};
 pub use redact::{conceal, redact};
 pub use secrets::{MountKey, Password, SecretName, Secrets};
 pub use size::Size;

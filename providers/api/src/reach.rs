@@ -57,6 +57,34 @@ pub trait ShareRules: Send + Sync {
 
     /// What cannot be honoured, or a key that is missing, is an `Invalid` error that names it.
     fn share(&self, handle: &str, attributes: &Properties, secrets: &Secrets) -> Result<Share, Error>;
+
+    /// Which share it is, as far as that is known without a key. Kubelet gives a publish none.
+    fn address(&self, handle: &str, attributes: &Properties) -> Result<ShareAddress, Error> {
+        let Share { server, path, .. } = self.share(handle, attributes, &Secrets::default())?;
+        Ok(ShareAddress { server: Some(server), path })
+    }
+
+    /// When the files of an NFS share are handed to a pod's `fsGroup`.
+    fn regrouping(&self, _attributes: &Properties) -> Result<Regrouping, Error> {
+        Ok(Regrouping::default())
+    }
+}
+
+/// The fields are those of [`Share`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ShareAddress {
+    /// `None` where the key's Secret has a say in it.
+    pub server: Option<String>,
+    pub path: String,
+}
+
+/// Kubernetes' `fsGroupChangePolicy`, and a way to opt out.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Regrouping {
+    Never,
+    #[default]
+    OnRootMismatch,
+    Always,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
