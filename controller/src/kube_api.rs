@@ -5,8 +5,8 @@
 
 use std::{future::Future, sync::Arc, time::Duration};
 
-use hawser_provider::{Secrets, redact};
-use k8s_openapi::api::core::v1::Secret;
+use hawser_provider::{MountKey, Secrets, redact};
+use k8s_openapi::{ByteString, api::core::v1::Secret};
 use kube::{
     Client, Resource,
     api::{DeleteParams, GetParams, Patch, PatchParams, PostParams, Preconditions},
@@ -231,6 +231,22 @@ impl KubeApi {
         let secret: Secret = serde_json::from_str(&body).map_err(|_| unreadable("it is malformed".into()))?;
         let entries = secret.data.unwrap_or_default().into_iter();
         Ok(entries.map(|(key, value)| (key, String::from_utf8_lossy(&value.0).into_owned())).collect())
+    }
+
+    /// A Secret that already has the name stays as it is.
+    pub(crate) async fn store(&self, MountKey { secret, contents }: &MountKey) -> Result<(), Problem> {
+        let key = Key::new(&secret.namespace, &secret.name);
+        let data = contents.expose_all().map(|(key, value)| (key, json!(ByteString(value.into()))));
+        let body = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": secret.name}, "data": Value::from_iter(data)});
+        let request = requests::<Secret>(&key).create(&PostParams::default(), body.to_string().into_bytes());
+        match self.write::<IgnoredAny>(request).await? {
+            Err(error) if !error.is_conflict() => Err(ApiError {
+                cause: format!("cannot create Secret {key}: {}", redact(&error.cause)),
+                ..error
+            }
+            .into()),
+            _ => Ok(()),
+        }
     }
 
     async fn send<T: DeserializeOwned>(&self, request: Built) -> Result<T, ApiError> {

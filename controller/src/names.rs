@@ -22,6 +22,8 @@ pub(crate) const REGION: &str = "topology.kubernetes.io/region";
 pub(crate) const ZONE_LABELS: [&str; 2] = ["failure-domain.beta.kubernetes.io/zone", ZONE];
 pub(crate) const ZONE_SEPARATOR: &str = "__";
 pub(crate) const NODE_ID: &str = "csi.alpha.kubernetes.io/node-id";
+/// An operator puts it on an attachment.
+pub(crate) const UNMAPPED: &str = "hawser.dev/unmapped";
 pub(crate) const PROVISIONER_IDENTITY: &str = "storage.kubernetes.io/csiProvisionerIdentity";
 /// Attributes that say who made a volume and for whom. Nothing reads them, and they differ for each.
 pub(crate) const BYLINES: [&str; 4] = [
@@ -86,6 +88,7 @@ pub(crate) struct DriverNames {
     pub(crate) attacher_finalizer: String,
     /// On a Node.
     pub(crate) volume_limit: String,
+    pub(crate) place: String,
     pub(crate) own_lease: String,
     /// Those of the provisioner, the attacher, the resizer and the snapshotter.
     pub(crate) sidecar_leases: [String; 4],
@@ -98,6 +101,7 @@ impl DriverNames {
             claim_finalizer: format!("{PROVISIONING}v1.{driver}"),
             attacher_finalizer: format!("external-attacher/{safe}"),
             volume_limit: format!("hawser.dev/volume-limit.{driver}"),
+            place: format!("hawser.dev/place.{driver}"),
             own_lease: format!("hawser-{safe}"),
             sidecar_leases: [
                 "",

@@ -1,7 +1,9 @@
 //! The RBAC check at start-up.
 
+use std::sync::Arc;
+
 use futures::future::try_join_all;
-use hawser_provider::Driver;
+use hawser_provider::Provider;
 use k8s_openapi::api::authorization::v1::{
     ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec,
 };
@@ -29,15 +31,15 @@ struct Rule {
 pub(crate) async fn missing(
     client: &Client,
     settings: &Settings,
-    drivers: &[&Driver],
+    providers: &[Arc<dyn Provider>],
 ) -> Result<Vec<String>, ApiError> {
-    let rules = rules(settings, drivers);
+    let rules = rules(settings, providers);
     let checks =
         rules.iter().flat_map(|rule| rule.verbs.iter().map(move |verb| unless_allowed(client, rule, verb)));
     Ok(try_join_all(checks).await?.into_iter().flatten().collect())
 }
 
-fn rules(settings: &Settings, drivers: &[&Driver]) -> Vec<Rule> {
+fn rules(settings: &Settings, providers: &[Arc<dyn Provider>]) -> Vec<Rule> {
     let rule = |group, resource, verbs| Rule { group, resource, verbs, ..Rule::default() };
     let mut rules = vec![
         rule("", "persistentvolumeclaims", &["get", "list", "watch", "patch"]),
@@ -57,12 +59,15 @@ fn rules(settings: &Settings, drivers: &[&Driver]) -> Vec<Rule> {
     if settings.cluster_id.is_none() {
         rules.push(Rule { name: Some("kube-system".into()), ..rule("", "namespaces", &["get"]) });
     }
-    if drivers.iter().any(|driver| driver.takes_secrets) {
+    if providers.iter().any(|provider| provider.driver().takes_secrets) {
         rules.push(rule("", "secrets", &["get"]));
+    }
+    if providers.iter().any(|provider| provider.issues_keys()) {
+        rules.push(rule("", "secrets", &["create"]));
     }
     // By name, so that the controller need not be trusted with the leases of the control plane.
     for DriverNames { own_lease, sidecar_leases, .. } in
-        drivers.iter().map(|driver| DriverNames::of(driver.name))
+        providers.iter().map(|provider| DriverNames::of(provider.driver().name))
     {
         let namespace = Some(settings.lease_namespace.clone());
         rules.push(Rule {

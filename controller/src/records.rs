@@ -96,6 +96,13 @@ pub(crate) struct VolumeLimit {
     pub(crate) limit: u32,
 }
 
+/// On a Node: the topology that its plugin is to register, where only the cloud knows it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Place {
+    pub(crate) machine: MachineId,
+    pub(crate) place: Segment,
+}
+
 #[derive(Serialize, Deserialize)]
 struct Versioned<T> {
     v: u32,

@@ -1,6 +1,8 @@
 //! The whole controller, on the parts of the provider contract that the made-up cloud exercises.
 
+mod abilities;
 mod detach;
+mod gate;
 mod leases;
 mod leftovers;
 mod limits;

@@ -15,7 +15,7 @@ use wiremock::matchers::header;
 use wiremock::{Mock, MockServer, ResponseTemplate};
 
 use crate::support::{Cluster, run};
-use crate::vendors::Vendor;
+use crate::vendors::Quick;
 
 const FAILURE: i32 = 1;
 const USAGE: i32 = 2;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use hawser_provider::{Error, MachineId, NodeIdentity, Provider, Segment};
+use hawser_provider::{Error, MachineId, Member, NodeIdentity, Provider, Segment};
 
 use super::table::Index;
 use crate::{
@@ -64,6 +64,15 @@ impl Hosts {
 
     pub(crate) fn nodes_on(&self, machine: &MachineId) -> impl Iterator<Item = &str> {
         self.by_machine.get(machine).map(|key| key.name.as_str())
+    }
+
+    pub(crate) fn members(&self) -> impl Iterator<Item = Member> {
+        self.by_name.values().filter(|host| host.node_id.is_some()).filter_map(|host| {
+            Some(Member {
+                machine: host.machine.clone().ok()?,
+                place: host.segment.clone().unwrap_or_default(),
+            })
+        })
     }
 
     /// Every place that has a node.

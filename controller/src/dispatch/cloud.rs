@@ -3,9 +3,9 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use hawser_provider::{
-    Account, Call, Change, Created, Disk, DiskId, DiskName, DiskSpec, Error, Machine, MachineId,
-    MachineUpdates, Modification, Operation, OperationState, Reply, Segment, Size, Snapshot, SnapshotId,
-    SnapshotSpec,
+    Account, Call, Change, Created, Departure, Disk, DiskId, DiskName, DiskSpec, Error, Machine, MachineId,
+    MachineUpdates, Member, Modification, MountKey, Operation, OperationState, Reply, Segment, Size,
+    Snapshot, SnapshotId, SnapshotSpec, Visit,
 };
 use parking_lot::Mutex;
 
@@ -55,8 +55,13 @@ impl Cloud {
         spec: &DiskSpec,
         placement: &[Segment],
         attempt: u32,
+        members: &(dyn Fn() -> Vec<Member> + Sync),
     ) -> Result<Created, Error> {
-        self.account().create(self.link.call(), spec, placement, attempt).await
+        self.account().create(self.link.call().among(members), spec, placement, attempt).await
+    }
+
+    pub(crate) async fn mount_key(&self, spec: &DiskSpec, disk: &Disk) -> Result<Option<MountKey>, Error> {
+        self.account().mount_key(self.link.call(), spec, disk).await
     }
 
     pub(crate) async fn find(&self, name: &DiskName, hint: &[Segment]) -> Result<Vec<Disk>, Error> {
@@ -106,6 +111,11 @@ impl Cloud {
         self.link.machines(ids).await
     }
 
+    /// `None` where nodes know their own place.
+    pub(crate) async fn survey_places(&self, ids: &[MachineId]) -> Vec<Result<Option<Segment>, Error>> {
+        self.link.places(ids).await
+    }
+
     pub(crate) async fn state_of(&self, operation: &Operation) -> Result<OperationState, Error> {
         self.operations.ask(operation.clone()).await
     }
@@ -128,6 +138,19 @@ impl Cloud {
 
     pub(super) async fn disk(&self, id: &DiskId) -> Result<Option<Disk>, Error> {
         self.disks.ask(id.clone()).await
+    }
+
+    pub(super) async fn admit(&self, disk: &DiskId, visit: &Visit) -> Result<(), Error> {
+        self.link.gatekeeper()?.admit(self.link.call(), disk, visit).await
+    }
+
+    pub(super) async fn dismiss(
+        &self,
+        disk: &DiskId,
+        visit: &Visit,
+        departure: Departure,
+    ) -> Result<Vec<String>, Error> {
+        self.link.gatekeeper()?.dismiss(self.link.call(), disk, visit, departure).await
     }
 
     pub(super) async fn delete(

@@ -7,8 +7,9 @@ use std::{
 };
 
 use hawser_provider::{
-    Account, Attacher, Attachment, AttachmentState, Call, Change, Disk, DiskId, Error, ErrorClass, Machine,
-    MachineId, Operation, OperationState, Presence, Reply, Snapshot, SnapshotId, Snapshotter,
+    Account, Attacher, Attachment, AttachmentState, Call, Change, Disk, DiskId, Error, ErrorClass,
+    Gatekeeper, Machine, MachineId, Operation, OperationState, Presence, Reply, Segment, Snapshot,
+    SnapshotId, Snapshotter,
 };
 
 use super::{Terms, pacer::AccountPacer};
@@ -30,6 +31,10 @@ impl Link {
 
     fn attacher(&self) -> Result<&dyn Attacher, Error> {
         self.account.attacher().ok_or_else(attaches_nothing)
+    }
+
+    pub(super) fn gatekeeper(&self) -> Result<&dyn Gatekeeper, Error> {
+        self.account.gatekeeper().ok_or_else(attaches_nothing)
     }
 
     pub(super) fn snapshotter(&self) -> Result<&dyn Snapshotter, Error> {
@@ -76,6 +81,14 @@ impl Link {
 
     pub(super) async fn machines(&self, ids: &[MachineId]) -> Vec<Result<Option<Machine>, Error>> {
         read(ids.len(), || async { self.attacher()?.machines(self.call(), ids).await }, Presence::known).await
+    }
+
+    pub(super) async fn places(&self, ids: &[MachineId]) -> Vec<Result<Option<Segment>, Error>> {
+        let request = || async {
+            let reading = self.attacher()?.places(self.call(), ids).await;
+            reading.unwrap_or_else(|| Ok(vec![Presence::Absent; ids.len()]))
+        };
+        read(ids.len(), request, Presence::known).await
     }
 
     pub(super) async fn poll(&self, operations: &[Operation]) -> Vec<Result<OperationState, Error>> {

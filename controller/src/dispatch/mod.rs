@@ -37,6 +37,8 @@ use crate::{lease::Authority, report::Metrics, tasks::Tasks};
 const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
 /// Far longer than a refused detach usually waits for its next try.
 const OBSTRUCTION_MEMORY: Duration = Duration::from_secs(24 * 3600);
+/// Rotated secrets leave accounts behind.
+const ACCOUNT_MEMORY: Duration = Duration::from_secs(600);
 /// How long a job polls once reads have had time to catch up.
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -55,7 +57,8 @@ pub(crate) struct Dispatcher {
     terms: Arc<Terms>,
     /// Of any disk, as the last leader may have left it.
     inherited: History,
-    clouds: Mutex<BTreeMap<AccountId, Arc<Cloud>>>,
+    /// Each with the time that it was last asked for.
+    clouds: Mutex<BTreeMap<AccountId, (Arc<Cloud>, Instant)>>,
     disks: Mutex<BTreeMap<DiskId, Arc<tokio::sync::Mutex<History>>>>,
     /// By name, since a create that got no answer gave no ID.
     unanswered_creates: Mutex<BTreeMap<DiskName, Instant>>,
@@ -104,11 +107,11 @@ impl Dispatcher {
 
     pub(crate) fn cloud(&self, account: Arc<dyn Account>) -> Arc<Cloud> {
         let mut clouds = self.clouds.lock();
-        Arc::clone(
-            clouds
-                .entry(account.id().clone())
-                .or_insert_with(|| Arc::new(Cloud::start(&self.terms, account))),
-        )
+        let (cloud, asked_at) = clouds
+            .entry(account.id().clone())
+            .or_insert_with(|| (Arc::new(Cloud::start(&self.terms, account)), Instant::now()));
+        *asked_at = Instant::now();
+        Arc::clone(cloud)
     }
 
     /// Waits until the jobs ahead are done with the disk.
@@ -172,7 +175,10 @@ impl Dispatcher {
             });
             self.unanswered_creates.lock().retain(|_, at| !self.has_settled(*at));
             self.roster.sweep(policy.read_lag + policy.attach_deadline + 10 * SWEEP_INTERVAL);
-            self.clouds.lock().values().for_each(|cloud| cloud.sweep());
+            self.clouds.lock().retain(|_, (cloud, asked_at)| {
+                cloud.sweep();
+                Arc::strong_count(cloud) > 1 || asked_at.elapsed() < ACCOUNT_MEMORY
+            });
         }
     }
 }

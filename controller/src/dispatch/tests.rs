@@ -298,3 +298,14 @@ async fn a_name_that_was_never_published_rests_too() {
     advance(LAG).await;
     assert!(!roster.just_left_unnamed(&empty.id, &id(1)));
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_account_is_forgotten_once_nothing_has_used_it_for_a_while() {
+    let rig = Rig::new();
+    let (idle, busy) = (Arc::downgrade(&rig.turn("idle", 0).await.cloud), rig.turn("busy", 1).await);
+    tokio::time::sleep(ACCOUNT_MEMORY - MINUTE).await;
+    assert!(idle.upgrade().is_some());
+    tokio::time::sleep(3 * MINUTE).await;
+    assert!(idle.upgrade().is_none());
+    assert!(Arc::ptr_eq(&busy.cloud, &rig.turn("busy", 2).await.cloud));
+}

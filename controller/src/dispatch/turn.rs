@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use hawser_provider::{
-    Change, Device, Disk, DiskId, Error, ErrorClass, MachineId, Modification, Reply, Size, Volume,
+    Change, Departure, Device, Disk, DiskId, Error, ErrorClass, MachineId, Modification, Reply, Size, Visit,
+    Volume,
 };
 use tokio::{sync::OwnedMutexGuard, time::Instant};
 
@@ -103,6 +104,14 @@ impl Turn<'_> {
     pub(crate) async fn detach(&mut self, machine: &MachineId) -> Result<Reply, Error> {
         let reply = self.cloud.update(machine, Change::Detach { disk: self.disk.clone() }).await;
         self.noted(reply)
+    }
+
+    pub(crate) async fn admit(&self, visit: &Visit) -> Result<(), Error> {
+        self.cloud.admit(&self.disk, visit).await
+    }
+
+    pub(crate) async fn dismiss(&self, visit: &Visit, departure: Departure) -> Result<Vec<String>, Error> {
+        self.cloud.dismiss(&self.disk, visit, departure).await
     }
 
     /// Returns the size once the cloud shows at least `size`.

@@ -1,11 +1,11 @@
-//! Publishes on each Node how many of the driver's volumes it can take, for the node plugin to report.
+//! Publishes on each Node what its plugin has to report and cannot know: its volume limit, and perhaps its place.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
 
-use hawser_provider::{DiskId, Machine, MachineId};
+use hawser_provider::{DiskId, Error, Machine, MachineId, Segment};
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::{
@@ -19,7 +19,7 @@ use crate::{
     kube_api::Part,
     objects::{Node, Object},
     problem::Problem,
-    records::{self, VolumeLimit},
+    records::{self, Place, VolumeLimit},
     report::{Activity, Reason, Success},
 };
 
@@ -92,53 +92,64 @@ impl Limits {
         let ids: Vec<_> = by_machine.keys().cloned().collect();
         let mut outcome = Ok(());
         for page in ids.chunks(cx.dispatcher.policy().read_batch.max(1)) {
-            for (id, answer) in page.iter().zip(cx.cloud(None).await?.survey_machines(page).await) {
-                match answer {
-                    Ok(Some(machine)) => {
-                        for node in by_machine[id].iter().filter(|node| is_latest(node.name())) {
-                            self.publish(node, &machine, started).await;
-                        }
+            let cloud = cx.cloud(None).await?;
+            let (machines, places) = (cloud.survey_machines(page).await, cloud.survey_places(page).await);
+            for ((id, machine), place) in page.iter().zip(machines).zip(places) {
+                let mut fail = |error: Error| outcome = Err(error.into());
+                let (machine, place) =
+                    (machine.map_err(&mut fail).ok().flatten(), place.map_err(fail).ok().flatten());
+                for node in by_machine[id].iter().filter(|node| is_latest(node.name())) {
+                    if let Some(machine) = &machine {
+                        self.publish_limit(node, machine, started).await;
                     }
-                    Ok(None) => {}
-                    Err(error) => outcome = Err(error.into()),
+                    if let Some(place) = &place {
+                        self.publish_place(node, id, place).await;
+                    }
                 }
             }
         }
         outcome
     }
 
-    async fn publish(&self, node: &Node, machine: &Machine, started: Instant) {
-        let (cx, key) = (&self.cx, &self.cx.names.volume_limit);
+    async fn publish_limit(&self, node: &Node, machine: &Machine, started: Instant) {
+        let cx = &self.cx;
         let slots =
             cx.provider.attach_rules().and_then(|rules| rules.slots(machine, &node.metadata.labels.to_map()));
         let Some(slots) = slots else { return };
         let limit = cx.look(|view| limit_of(machine, slots, |disk| view.knows_disk(disk)));
         let record = records::encode(&VolumeLimit { machine: machine.id.clone(), limit });
+        if self.annotate(node, &machine.id, &cx.names.volume_limit, &record).await {
+            let message =
+                format!("The limit for volumes of {} on this {} is {limit}", cx.report.driver, machine.kind);
+            let success = Success::new(Reason::VolumeLimitPublished, message);
+            cx.report.succeeded(Activity::Limit, &node.subject(), success, started.elapsed());
+        }
+    }
+
+    async fn publish_place(&self, node: &Node, machine: &MachineId, place: &Segment) {
+        let record = records::encode(&Place { machine: machine.clone(), place: place.clone() });
+        self.annotate(node, machine, &self.cx.names.place, &record).await;
+    }
+
+    /// Returns whether that changed the Node.
+    async fn annotate(&self, node: &Node, machine: &MachineId, key: &str, record: &str) -> bool {
+        let cx = &self.cx;
         let is_outdated = cx.look(|view| {
             // The node may have changed during the read.
             let same_machine =
-                view.hosts.get(node.name()).is_some_and(|host| host.machine.as_ref() == Ok(&machine.id));
+                view.hosts.get(node.name()).is_some_and(|host| host.machine.as_ref() == Ok(machine));
             same_machine
                 && view
                     .nodes
                     .named(node.name())
-                    .is_some_and(|now| now.metadata.annotation(key) != Some(&record))
+                    .is_some_and(|now| now.metadata.annotation(key) != Some(record))
         });
         if !is_outdated {
-            return;
+            return false;
         }
         let patch = json!({"metadata": {"annotations": {key: record}}});
-        match cx.kube.amend(node, Part::Object, |_| Some(patch.clone())).await {
-            Ok(()) => {
-                let message = format!(
-                    "The limit for volumes of {} on this {} is {limit}",
-                    cx.report.driver, machine.kind
-                );
-                let success = Success::new(Reason::VolumeLimitPublished, message);
-                cx.report.succeeded(Activity::Limit, &node.subject(), success, started.elapsed());
-            }
-            Err(problem) => cx.report.hindered(Activity::Limit, &node.subject(), &problem),
-        }
+        let written = cx.kube.amend(node, Part::Object, |_| Some(patch.clone())).await;
+        written.inspect_err(|problem| cx.report.hindered(Activity::Limit, &node.subject(), problem)).is_ok()
     }
 }
 

@@ -5,6 +5,7 @@ mod limits;
 mod provision;
 mod reclaim;
 mod resize;
+mod retired;
 mod router;
 mod sizes;
 mod snapshot;

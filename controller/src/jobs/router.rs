@@ -9,6 +9,7 @@ use super::{
     provision::Provision,
     reclaim::Reclaim,
     resize::Resize,
+    retired::Retired,
     snapshot::{Snapshots, in_tree::InTreeSnapshots},
     sources::Protection,
     verify::{self, Watchlist},
@@ -68,8 +69,12 @@ impl Router {
         self.poke(&self.restore_sources, |view| view.snapshots.keys().cloned().collect());
         self.poke(&self.in_tree_snapshots, |view| view.snapshots.keys().cloned().collect());
         self.poke(&self.snapshots, |view| view.contents.keys().cloned().collect());
+        let retired = Retired::of(&self.cx).inspect(Retired::survey);
         while let Some(changed) = changes.recv().await {
             self.route(&changed);
+            if let Some(retired) = &retired {
+                retired.hear(&changed);
+            }
         }
     }
 

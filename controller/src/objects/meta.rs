@@ -2,7 +2,7 @@ use std::fmt;
 
 use serde::{Deserialize, de::IgnoredAny};
 
-use super::{List, Pairs, Text};
+use super::{List, Pairs, SecretRef, Text};
 use crate::names;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -68,6 +68,12 @@ impl Meta {
     /// An empty annotation counts as none.
     pub(crate) fn annotation(&self, key: &str) -> Option<&str> {
         self.annotations.get(key).filter(|value| !value.is_empty())
+    }
+
+    /// The Secret that a pair of annotations names.
+    pub(crate) fn secret(&self, keys: [&str; 2]) -> Option<SecretRef> {
+        let [name, namespace] = keys.map(|key| self.annotation(key));
+        namespace.zip(name).map(|(namespace, name)| SecretRef::new(namespace, name))
     }
 
     pub(crate) fn has_finalizer(&self, finalizer: &str) -> bool {

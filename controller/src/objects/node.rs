@@ -1,3 +1,5 @@
+use std::net::IpAddr;
+
 use serde::Deserialize;
 
 use super::{Meta, Object, null_as_empty};
@@ -42,8 +44,15 @@ pub(crate) struct NodeUse {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct NodeStatus {
+    addresses: Vec<NodeAddress>,
     conditions: Vec<NodeCondition>,
     volumes_in_use: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct NodeAddress {
+    address: String,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -70,6 +79,10 @@ impl NodeUse {
     /// If not, its kubelet may have stopped reporting what it mounts.
     pub(crate) fn is_ready(&self) -> bool {
         self.status.conditions.iter().any(|condition| condition.kind == "Ready" && condition.status == "True")
+    }
+
+    pub(crate) fn addresses(&self) -> impl Iterator<Item = IpAddr> {
+        self.status.addresses.iter().filter_map(|entry| entry.address.parse().ok())
     }
 
     /// The handles of the driver's volumes that kubelet has mounted, or is about to.

@@ -1,6 +1,6 @@
 use std::{collections::BTreeMap, sync::Arc};
 
-use hawser_provider::{Access, Error, Provider, Size, Source, Volume};
+use hawser_provider::{Access, Error, Provider, RetiredPlugin, Size, Source, Volume};
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 use serde_json::Value;
 
@@ -36,7 +36,7 @@ pub(crate) struct VolumeSpec {
     pub(crate) node_affinity: Affinity,
     /// Named only to keep it out of `other_source`.
     mount_options: IgnoredAny,
-    /// Until it has been translated.
+    /// Until it has been translated. Of a retired plugin's, the name stays.
     #[serde(flatten)]
     other_source: BTreeMap<String, Value>,
 }
@@ -65,6 +65,7 @@ pub(crate) struct CsiSource {
     pub(crate) read_only: bool,
     pub(crate) controller_publish_secret_ref: Option<SecretRef>,
     pub(crate) controller_expand_secret_ref: Option<SecretRef>,
+    node_stage_secret_ref: Option<Box<SecretRef>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
@@ -119,9 +120,17 @@ impl PersistentVolume {
     }
 
     /// Gives an in-tree volume the CSI source that Kubernetes' migration would. The object in the API stays as it is.
-    pub(crate) fn translate<'a>(&mut self, mut providers: impl Iterator<Item = &'a Arc<dyn Provider>>) {
+    pub(crate) fn translate<'a>(
+        &mut self,
+        mut providers: impl Iterator<Item = &'a Arc<dyn Provider>> + Clone,
+    ) {
         let (fields, labels) =
             (std::mem::take(&mut self.spec.other_source), std::mem::take(&mut self.metadata.labels));
+        let retired = providers.clone().filter_map(|provider| provider.retired_plugin());
+        self.spec.other_source = retired
+            .filter(|retired| fields.contains_key(retired.field))
+            .map(|retired| (retired.field.into(), Value::Null))
+            .collect();
         let found = providers.find_map(|provider| {
             let in_tree = provider.in_tree()?;
             Some((provider.driver().name, in_tree, fields.get(in_tree.field())?))
@@ -166,9 +175,19 @@ impl PersistentVolume {
     }
 
     pub(crate) fn modify_secret(&self) -> Option<SecretRef> {
-        let [name, namespace] = names::MODIFY_SECRET.map(|key| self.metadata.annotation(key));
-        let own = namespace.zip(name).map(|(namespace, name)| SecretRef::new(namespace, name));
-        own.or_else(|| self.expand_secret())
+        self.metadata.secret(names::MODIFY_SECRET).or_else(|| self.expand_secret())
+    }
+
+    /// A vendor's controller that attaches nothing needs no secret for it, so few volumes name one.
+    pub(crate) fn gate_secret(&self) -> Option<SecretRef> {
+        let controllers = self.publish_secret().or_else(|| self.expand_secret());
+        controllers
+            .or_else(|| self.metadata.secret(names::DELETION_SECRET))
+            .or_else(|| self.spec.csi.as_ref()?.node_stage_secret_ref.as_deref().cloned())
+    }
+
+    pub(crate) fn is_of(&self, retired: RetiredPlugin) -> bool {
+        self.spec.other_source.contains_key(retired.field)
     }
 
     /// The volume in a provider's terms.

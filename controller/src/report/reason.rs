@@ -50,6 +50,7 @@ reasons! {
         VolumeAttachFailed,
         VolumeDetachFailed,
         VolumeDetachedInUse,
+        ClientFenced,
         StrayAttachmentRemoved,
         AttachesStuck,
         VolumeVerifyFailed,
@@ -64,6 +65,7 @@ reasons! {
         SnapshotDeleteError,
         SourceProtectionFailed,
         VolumeLimitFailed,
+        InTreeVolumeRefused,
         LeaseHeld,
     ],
 }

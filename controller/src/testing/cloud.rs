@@ -22,6 +22,8 @@ pub(crate) struct FakeCloud {
     pub(crate) driver: Driver,
     pub(crate) policy: Policy,
     pub(crate) attaches: bool,
+    /// It has a gate if it attaches nothing, issues keys, tells nodes their place and takes no create twice.
+    pub(crate) is_unusual: bool,
     account: AccountId,
     state: Arc<Mutex<State>>,
 }
@@ -38,6 +40,11 @@ pub(crate) struct State {
     /// Operations, by number, that do their work and then report this.
     pub(crate) failures: BTreeMap<usize, Error>,
     pub(crate) hides_machines: bool,
+    /// A client that has every disk open.
+    pub(crate) intruder: Option<&'static str>,
+    pub(crate) departures: Vec<(Visit, Departure)>,
+    /// As the last create saw them.
+    pub(crate) members: Vec<Member>,
     /// The next create gets no answer, and has yet to land.
     pub(crate) drops_next_create: bool,
     pub(crate) next_machine_reply_takes: Option<Duration>,
@@ -94,6 +101,7 @@ impl FakeCloud {
                 },
             },
             attaches: true,
+            is_unusual: false,
             account: AccountId::new("default"),
             state: Arc::default(),
         }
@@ -195,6 +203,26 @@ impl Provider for FakeCloud {
     fn attach_rules(&self) -> Option<&dyn AttachRules> {
         self.attaches.then_some(self)
     }
+
+    fn has_gate(&self) -> bool {
+        self.is_unusual && !self.attaches
+    }
+
+    fn create_is_repeatable(&self) -> bool {
+        !self.is_unusual
+    }
+
+    fn issues_keys(&self) -> bool {
+        self.is_unusual
+    }
+
+    fn claim_annotations(&self) -> &[&str] {
+        &["bad"]
+    }
+
+    fn retired_plugin(&self) -> Option<RetiredPlugin> {
+        Some(RetiredPlugin { plugin: "kubernetes.io/rbd", field: "rbd", advice: "Move it." })
+    }
 }
 
 impl InTree for FakeCloud {
@@ -269,6 +297,7 @@ impl Account for FakeCloud {
             reachable_from: placement.to_vec(),
             ..super::disk(spec.name.as_str(), Vec::new())
         };
+        self.state().members = call.members();
         if std::mem::take(&mut self.state().drops_next_create) {
             return Err(Error::unavailable("no answer").uncertain());
         }
@@ -322,6 +351,45 @@ impl Account for FakeCloud {
     fn resizer(&self) -> Option<&dyn Resizer> {
         None
     }
+
+    fn gatekeeper(&self) -> Option<&dyn Gatekeeper> {
+        self.has_gate().then_some(self)
+    }
+
+    async fn mount_key(&self, _: Call<'_>, spec: &DiskSpec, disk: &Disk) -> Result<Option<MountKey>, Error> {
+        let secret = SecretName { namespace: spec.claim.namespace.clone(), name: "key".into() };
+        let contents = Secrets::from_iter([("for".into(), disk.id.to_string())]);
+        Ok(self.is_unusual.then_some(MountKey { secret, contents }))
+    }
+}
+
+#[async_trait]
+impl Gatekeeper for FakeCloud {
+    async fn admit(&self, call: Call<'_>, _: &DiskId, _: &Visit) -> Result<(), Error> {
+        let intruder = self.ask(call, ("admit", Effect::Read, 1), |state| state.intruder).await?;
+        intruder
+            .map_or(Ok(()), |client| Err(Error::new(ErrorClass::Conflict, format!("{client} has it open"))))
+    }
+
+    async fn dismiss(
+        &self,
+        call: Call<'_>,
+        _: &DiskId,
+        visit: &Visit,
+        departure: Departure,
+    ) -> Result<Vec<String>, Error> {
+        self.ask(call, ("dismiss", Effect::Change, 1), |state| {
+            state.departures.push((visit.clone(), departure))
+        })
+        .await?;
+        match (departure, visit.addresses.first()) {
+            (Departure::Clean, _) => Ok(Vec::new()),
+            (Departure::Unclean, Some(address)) => Ok(vec![address.to_string()]),
+            (Departure::Unclean, None) => {
+                Err(Error::new(ErrorClass::Conflict, "there is no address to fence"))
+            }
+        }
+    }
 }
 
 #[async_trait]
@@ -348,6 +416,11 @@ impl Attacher for FakeCloud {
             tokio::time::sleep(takes).await;
         }
         reply
+    }
+
+    async fn places(&self, _: Call<'_>, ids: &[MachineId]) -> Option<Reading<Segment>> {
+        let place = |id: &MachineId| Presence::Present(Segment::from([("rack".into(), id.to_string())]));
+        self.is_unusual.then(|| Ok(ids.iter().map(place).collect()))
     }
 
     async fn update(&self, call: Call<'_>, machine: &MachineId, changes: &[Change]) -> Result<Reply, Error> {

@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use self::echo::{ECHOED, Echo, forms};
 use crate::{
     support::{Cluster, Manifest, Replica, claim, class, pod, run},
-    vendors::Vendor,
+    vendors::Quick,
 };
 
 const KEY_ID: &str = "AKIAPLANTED0KEY0ID00";
@@ -78,7 +78,7 @@ async fn no_planted_secret_is_found_anywhere() -> Result<()> {
 }
 
 /// The controller for one cloud, with planted credentials and with `echo` in place of the simulator.
-fn command<C: Vendor>(cluster: &Cluster<C>, echo: &Echo) -> Result<Command> {
+fn command<C: Quick>(cluster: &Cluster<C>, echo: &Echo) -> Result<Command> {
     let (mut command, dir) = (cluster.hawser_command()?, cluster.cluster.dir().join(C::PROVIDER));
     let via_echo = |text: &str| text.replace(&cluster.cloud.url(), &echo.url);
     fs::create_dir_all(&dir)?;
@@ -97,7 +97,7 @@ fn command<C: Vendor>(cluster: &Cluster<C>, echo: &Echo) -> Result<Command> {
 }
 
 /// A volume is made and attached. Then the cloud refuses everything, until the failure has `last_words`.
-async fn story<C: Vendor>(cluster: &Cluster<C>, last_words: &str) -> Result<Evidence> {
+async fn story<C: Quick>(cluster: &Cluster<C>, last_words: &str) -> Result<Evidence> {
     let (name, echo) = (C::PROVIDER, Echo::before(cluster.cloud.url()).await?);
     cluster.add_node(name, &cluster.cloud.zones()[0]).await?;
     let hawser = cluster.hawser_as(command(cluster, &echo)?).await?;

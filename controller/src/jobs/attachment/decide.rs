@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use hawser_provider::{AttachRules, DiskId, Error, MachineId, NodeIdentity, Volume};
 
+use super::gate;
 use crate::{
     cache::{Host, View},
     names,
@@ -24,6 +25,7 @@ pub(crate) enum Step {
         target: Target,
         secret: Option<SecretRef>,
     },
+    Gate(gate::Step, gate::Guest),
     /// For a driver that attaches nothing.
     MarkAttached(Arc<VolumeAttachment>),
     LetGo(Arc<VolumeAttachment>),
@@ -47,6 +49,7 @@ pub(super) fn decide(view: View<'_>, key: &Key, suspect: bool) -> Option<Work<St
     let (meta, shared) = (&attachment.metadata, || Arc::clone(attachment));
     let (activity, next) =
         match (view.provider.attach_rules(), meta.is_deleting(), attachment.status.attached) {
+            (None, ..) if view.provider.has_gate() => gate::decide(view, attachment)?,
             (_, true, _) if !meta.has_finalizer(&view.names.attacher_finalizer) => return None,
             (Some(rules), true, _) => (Activity::Detach, detach(view, rules, attachment)),
             (Some(rules), false, false) => (Activity::Attach, attach(view, rules, attachment)),
@@ -58,7 +61,7 @@ pub(super) fn decide(view: View<'_>, key: &Key, suspect: bool) -> Option<Work<St
             (_, false, true) => return None,
         };
     let machine = view.hosts.get(attachment.node()).and_then(|host| host.machine.as_ref().ok());
-    let goal = Goal::new(&meta.uid, (activity, machine));
+    let goal = Goal::new(&meta.uid, (activity, machine, gate::is_vouched_for(attachment)));
     Some(Work {
         activity,
         subject: subject(view, attachment),
@@ -101,9 +104,18 @@ pub(crate) fn wanted(
     })
 }
 
-/// Refuses while another attachment has, or may be getting, a disk that only one machine may hold.
 pub(super) fn require_no_rival(view: View<'_>, wanted: &Wanted) -> Result<(), Problem> {
-    let (finalizer, own) = (&view.names.attacher_finalizer, &wanted.attachment);
+    require_sole_holder(view, &wanted.attachment, &wanted.disk, &wanted.volume)
+}
+
+/// Refuses while another attachment has, or may be getting, a disk that only one machine may hold.
+pub(super) fn require_sole_holder(
+    view: View<'_>,
+    own: &VolumeAttachment,
+    disk: &DiskId,
+    volume: &Volume,
+) -> Result<(), Problem> {
+    let finalizer = &view.names.attacher_finalizer;
     let is_rival = |other: &&Arc<VolumeAttachment>| {
         let shareable =
             || view.volume_of(other).and_then(|pv| pv.volume().ok()).is_some_and(|v| v.access.is_shared());
@@ -112,9 +124,9 @@ pub(super) fn require_no_rival(view: View<'_>, wanted: &Wanted) -> Result<(), Pr
         let begun = other.metadata.has_finalizer(finalizer) && (other.metadata.is_deleting() || !behind_us);
         other.node() != own.node()
             && (other.status.attached || begun)
-            && !(wanted.volume.access.is_shared() && shareable())
+            && !(volume.access.is_shared() && shareable())
     };
-    match view.attachments_of_disk(&wanted.disk).find(is_rival) {
+    match view.attachments_of_disk(disk).find(is_rival) {
         Some(rival) => Err(Problem::StillAttached(rival.node().into())),
         None => Ok(()),
     }
@@ -176,7 +188,7 @@ fn detach(
     Ok(Step::Detach { attachment: Arc::clone(attachment), target, secret })
 }
 
-fn volume_of<'a>(
+pub(super) fn volume_of<'a>(
     view: View<'a>,
     attachment: &'a VolumeAttachment,
 ) -> Result<&'a Arc<PersistentVolume>, Problem> {

@@ -3,6 +3,7 @@
 mod attach;
 pub(super) mod decide;
 mod detach;
+mod gate;
 mod judge;
 mod recheck;
 #[cfg(test)]
@@ -19,7 +20,7 @@ use super::{Context, limits::Limits, verify::Watchlist};
 use crate::{
     dispatch::{Patience, Turn},
     kube_api::Part,
-    objects::{Key, Object, VolumeAttachment},
+    objects::{Key, Object, PersistentVolume, VolumeAttachment},
     problem::{Problem, Severity, attaches_nothing},
     queue::{Job, Work},
     records::{self, Target},
@@ -66,6 +67,7 @@ impl Job for Attachments {
                 }
                 outcome
             }
+            Step::Gate(step, guest) => self.keep_gate(step, guest).await,
             Step::MarkAttached(attachment) => self
                 .cx
                 .kube
@@ -121,6 +123,17 @@ impl Attachments {
     fn note(&self, attachment: &VolumeAttachment, reason: Reason, message: &str) {
         let subject = self.cx.look(|view| decide::subject(view, attachment));
         self.cx.report.note(&subject, reason, message);
+    }
+
+    /// Keeps the volume, and with it the names of its disk and its secret, for as long as it has attachments.
+    async fn protect(&self, pv: &PersistentVolume) -> Result<(), Problem> {
+        let finalizer = &self.cx.names.attacher_finalizer;
+        let protect = |pv: &PersistentVolume| {
+            let meta = &pv.metadata;
+            (!meta.has_finalizer(finalizer) && !meta.is_deleting())
+                .then(|| json!({"metadata": {"finalizers": meta.finalizers_with(finalizer)}}))
+        };
+        self.cx.kube.amend(pv, Part::Object, protect).await
     }
 
     /// Stores an operation where a restart finds it, then waits for its outcome.

@@ -38,7 +38,9 @@ impl Provision {
             return self.adopt(&cloud, order, intent, &search.disks, memory).await;
         }
         let differs = |open: Intent| (open.attempt, &open.placement) != (intent.attempt, &intent.placement);
-        if !search.complete && self.open_attempt(&order.claim).is_some_and(differs) {
+        let may_double =
+            !self.cx.provider.create_is_repeatable() || self.open_attempt(&order.claim).is_some_and(differs);
+        if !search.complete && may_double {
             return Err(Problem::Confirming);
         }
         sources::confirm_protection(&self.cx, &order.claim).await?;
@@ -51,7 +53,8 @@ impl Provision {
         self.open.lock().insert(order.claim.metadata.key(), (Arc::clone(&order.claim), intent.clone()));
         memory.only_the_operation = search.complete;
         let earlier = memory.last_sent.replace(Instant::now());
-        let reply = cloud.create(&order.spec, intent.placement(), intent.attempt.max(1)).await;
+        let members = || self.cx.look(|view| view.hosts.members().collect());
+        let reply = cloud.create(&order.spec, intent.placement(), intent.attempt.max(1), &members).await;
         if reply.as_ref().is_err_and(|error| error.may_have_happened) {
             self.cx.dispatcher.note_unanswered_create(&order.spec.name);
         }
@@ -127,6 +130,9 @@ impl Provision {
     ) -> Outcome {
         match self.await_creation(cloud, id).await? {
             Some(disk) if disk.state == DiskState::Usable && disk.size >= order.spec.size => {
+                if let Some(key) = cloud.mount_key(&order.spec, &disk).await? {
+                    self.cx.kube.store(&key).await?;
+                }
                 self.publish(order, intent, &disk, memory).await
             }
             Some(disk) if disk.state == DiskState::Usable => {

@@ -48,7 +48,8 @@ impl Order {
         };
 
         let (name, mode) = (claim.disk_name(), claim.mode());
-        let parameters = Parameters::parse(&class.parameters).map_err(refuse)?;
+        let mut parameters = Parameters::parse(&class.parameters).map_err(refuse)?;
+        parameters.for_provider.extend(annotated(view, claim)?);
         let secrets = parameters.secrets(&tokens(claim, name.as_str())).map_err(refuse)?;
         let fs_type = parameters.fs_type.or(view.driver.default_fs_type.map(str::to_owned));
         let spec = DiskSpec {
@@ -162,6 +163,20 @@ pub(super) fn provisioner_secret(view: View<'_>, claim: &Claim) -> Result<Option
     Parameters::parse(&class.parameters)
         .and_then(|parameters| parameters.secret(Role::Provisioner, &tokens(claim, name.as_str())))
         .map_err(|cause| bad_class(class, cause))
+}
+
+/// What the provider wants to know of the claim's annotations. The cache holds only the start of a long one.
+fn annotated(view: View<'_>, claim: &Claim) -> Result<Properties, Problem> {
+    let present = view
+        .provider
+        .claim_annotations()
+        .iter()
+        .filter_map(|&key| Some((key, claim.metadata.annotation(key)?)));
+    let whole = |(key, value): (&str, &str)| match value.len() {
+        ..=names::LONGEST_NAME => Ok((key.into(), value.into())),
+        _ => Err(Problem::Malformed(format!("annotation {key} is over {} bytes", names::LONGEST_NAME))),
+    };
+    present.map(whole).collect()
 }
 
 fn bad_class(class: &Class, cause: String) -> Problem {

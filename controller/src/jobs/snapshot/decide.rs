@@ -66,8 +66,7 @@ pub(super) fn decide(view: View<'_>, key: &Key, cluster_id: &str) -> Option<Work
         (Activity::CheckSnapshot, case.creation().transpose()?)
     };
 
-    let [name, namespace] = names::SNAPSHOT_SECRET.map(|key| meta.annotation(key));
-    let secret = namespace.zip(name).map(|(namespace, name)| SecretRef::new(namespace, name));
+    let secret = meta.secret(names::SNAPSHOT_SECRET);
     let class = view.snapshot_classes.named(&spec.volume_snapshot_class_name).map(|class| &class.parameters);
     Some(Work {
         activity,

@@ -15,7 +15,7 @@ use crate::{
     dispatch::{NoRoom, Patience, Sighting, Stage, Survey, Turn},
     kube_api::Part,
     names,
-    objects::{Object, PersistentVolume, VolumeAttachment},
+    objects::{Object, VolumeAttachment},
     problem::Problem,
     records::{self, Target},
     report::{Reason, Success},
@@ -215,12 +215,7 @@ impl<'a> Attach<'a> {
     async fn record(&self) -> Result<(), Problem> {
         let (cx, Wanted { attachment, pv, .. }) = (&self.job.cx, self.wanted);
         let finalizer = &cx.names.attacher_finalizer;
-        let protect = |pv: &PersistentVolume| {
-            let meta = &pv.metadata;
-            (!meta.has_finalizer(finalizer) && !meta.is_deleting())
-                .then(|| json!({"metadata": {"finalizers": meta.finalizers_with(finalizer)}}))
-        };
-        cx.kube.amend(&**pv, Part::Object, protect).await?;
+        self.job.protect(pv).await?;
         let usable = attachment.volume_name().is_none()
             || cx
                 .kube
