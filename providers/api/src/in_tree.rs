@@ -22,6 +22,11 @@ pub trait InTree: Send + Sync {
     /// That field, for a new disk.
     fn write(&self, source: &Source, fs_type: Option<&str>) -> Value;
 
+    /// What that field has no place for, and Kubernetes keeps in the volume's annotations.
+    fn annotations(&self, _source: &Source) -> Properties {
+        Properties::new()
+    }
+
     /// Where this gives a region for each of its zones, a new volume gets Kubernetes' zone and region keys in
     /// its affinity and labels. Otherwise its affinity stays as the driver has it.
     fn region_of(&self, zone: &str) -> Option<String>;

@@ -100,14 +100,16 @@ impl Order {
         }
 
         let Description { source, mut reachable_from } = description;
-        let (field, source, labels) =
-            match provider.in_tree().filter(|in_tree| in_tree.plugin() == class.provisioner) {
-                Some(in_tree) => {
-                    let labels = in_tree::relabel(in_tree, &mut reachable_from);
-                    (in_tree.field(), in_tree.write(&source, self.spec.fs_type.as_deref()), labels)
-                }
-                None => ("csi", self.csi_source(source), None),
-            };
+        let in_tree = provider.in_tree().filter(|in_tree| in_tree.plugin() == class.provisioner);
+        let more = in_tree.map(|in_tree| in_tree.annotations(&source)).unwrap_or_default();
+        annotations.extend(more.iter().map(|(key, value)| (key.as_str(), value.as_str())));
+        let (field, source, labels) = match in_tree {
+            Some(in_tree) => {
+                let labels = in_tree::relabel(in_tree, &mut reachable_from);
+                (in_tree.field(), in_tree.write(&source, self.spec.fs_type.as_deref()), labels)
+            }
+            None => ("csi", self.csi_source(source), None),
+        };
         let terms: Vec<_> = reachable_from.iter().map(selector_term).collect();
         without_nulls(json!({
             "apiVersion": "v1",
