@@ -65,7 +65,11 @@ rules:
     resourceNames:
       - hawser-ebs-csi-aws-com
       - hawser-disk-csi-azure-com
+      - hawser-file-csi-azure-com
+      - hawser-cinder-csi-openstack-org
       - hawser-pd-csi-storage-gke-io
+      - hawser-rbd-csi-ceph-com
+      - hawser-csi-vsphere-vmware-com
     verbs: [get, update]
   # The CSI sidecars' leases may be in any namespace.
   - apiGroups: [coordination.k8s.io]
@@ -79,11 +83,51 @@ rules:
       - external-attacher-leader-disk-csi-azure-com
       - external-resizer-disk-csi-azure-com
       - external-snapshotter-leader-disk-csi-azure-com
+      - file-csi-azure-com
+      - external-attacher-leader-file-csi-azure-com
+      - external-resizer-file-csi-azure-com
+      - external-snapshotter-leader-file-csi-azure-com
+      - cinder-csi-openstack-org
+      - external-attacher-leader-cinder-csi-openstack-org
+      - external-resizer-cinder-csi-openstack-org
+      - external-snapshotter-leader-cinder-csi-openstack-org
       - pd-csi-storage-gke-io
       - external-attacher-leader-pd-csi-storage-gke-io
       - external-resizer-pd-csi-storage-gke-io
       - external-snapshotter-leader-pd-csi-storage-gke-io
+      - rbd-csi-ceph-com
+      - external-attacher-leader-rbd-csi-ceph-com
+      - external-resizer-rbd-csi-ceph-com
+      - external-snapshotter-leader-rbd-csi-ceph-com
+      - csi-vsphere-vmware-com
+      - external-attacher-leader-csi-vsphere-vmware-com
+      - external-resizer-csi-vsphere-vmware-com
+      - external-snapshotter-leader-csi-vsphere-vmware-com
     verbs: [get, list, update]
+  # Those that classes and volumes name.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get]
+  # A storage account's key, in the namespace of a claim.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
+  # The vendor's record of which disk an in-tree volume's path stands for.
+  - apiGroups: [cns.vmware.com]
+    resources: [cnsvspherevolumemigrations]
+    verbs: [list, create, delete]
+  # The vendor's record of which vCenter has a volume.
+  - apiGroups: [cns.vmware.com]
+    resources: [cnsvolumeinfoes]
+    verbs: [create, delete]
+  # The cluster's ID in vCenter, where the config file has none.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [vsphere-csi-cluster-id]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -30,4 +30,5 @@ for provider in "${providers[@]}"; do
   render "manifests/$provider/node.yaml" "$enabled,providers.$provider.node.enabled=true" \
     node-rbac.yaml node-policy.yaml node.yaml
 done
-render rbac.yaml "${all%,}" controller-rbac.yaml
+# It must apply to a cluster that lacks vSphere's namespace.
+render rbac.yaml "${all}providers.vsphere.namespacedRole=false" controller-rbac.yaml

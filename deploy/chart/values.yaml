@@ -90,6 +90,40 @@ providers:
       reclaimPolicy: Delete
       parameters: {skuName: Premium_LRS}
 
+  azure-files:
+    enabled: false
+    csiDriver:
+      create: true
+      seLinuxMount: false
+    node:
+      enabled: false
+      volumeLimit: 0
+      nodeSelector: {}
+      affinity: {}
+    storageClass:
+      create: false
+      name: hawser-azure-files
+      default: false
+      reclaimPolicy: Delete
+      parameters: {skuName: Standard_LRS}
+
+  cinder:
+    enabled: false
+    csiDriver:
+      create: true
+      seLinuxMount: false
+    node:
+      enabled: false
+      volumeLimit: 0
+      nodeSelector: {}
+      affinity: {}
+    storageClass:
+      create: false
+      name: hawser-cinder
+      default: false
+      reclaimPolicy: Delete
+      parameters: {}
+
   gce:
     enabled: false
     # A service account's key. Without it: the metadata server, and so Workload Identity.
@@ -116,6 +150,42 @@ providers:
       default: false
       reclaimPolicy: Delete
       parameters: {type: pd-balanced}
+
+  rbd:
+    enabled: false
+    csiDriver:
+      create: true
+      seLinuxMount: false
+    node:
+      enabled: false
+      volumeLimit: 0
+      nodeSelector: {}
+      affinity: {}
+    storageClass:
+      create: false
+      name: hawser-rbd
+      default: false
+      reclaimPolicy: Delete
+      parameters: {}
+
+  vsphere:
+    enabled: false
+    namespace: vmware-system-csi
+    namespacedRole: true
+    csiDriver:
+      create: true
+      seLinuxMount: false
+    node:
+      enabled: false
+      volumeLimit: 0
+      nodeSelector: {}
+      affinity: {}
+    storageClass:
+      create: false
+      name: hawser-vsphere
+      default: false
+      reclaimPolicy: Delete
+      parameters: {}
 
 controller:
   # Each needs a node of its own.

@@ -67,7 +67,7 @@ misses the vendor's namespace lets two controllers act. So the default list is u
   {{- $namespaces = list .Release.Namespace "kube-system" -}}
   {{- $leases := list -}}
   {{- range include "hawser.drivers" . | fromYaml -}}
-    {{- $namespaces = append $namespaces .vendorNamespace | uniq -}}
+    {{- $namespaces = concat $namespaces .vendorNamespaces | uniq -}}
     {{- $leases = concat $leases (include "hawser.sidecarLeases" . | fromYamlArray) -}}
   {{- end -}}
   {{- range (lookup "coordination.k8s.io/v1" "Lease" "" "").items -}}

@@ -102,6 +102,18 @@ volumes:
 {{- end }}
 {{- end }}
 
+{{- define "hawser.provider.azure-files" -}}
+{{- end }}
+
+{{- define "hawser.provider.cinder" -}}
+{{- end }}
+
+{{- define "hawser.provider.rbd" -}}
+{{- end }}
+
+{{- define "hawser.provider.vsphere" -}}
+{{- end }}
+
 {{/* The enabled providers' additions, joined, as YAML. */}}
 {{- define "hawser.provider.additions" -}}
 {{- $all := dict "args" list "env" list "volumes" list "volumeMounts" list "initContainers" list "podLabels" dict "serviceAccountAnnotations" dict -}}
@@ -117,4 +129,20 @@ volumes:
   {{- end -}}
 {{- end -}}
 {{- toYaml $all -}}
+{{- end }}
+
+{{/* What the controller needs in providers.vsphere.namespace. */}}
+{{- define "hawser.vsphere.rules" -}}
+# The vendor's record of which vCenter has a volume.
+- apiGroups: [cns.vmware.com]
+  resources: [cnsvolumeinfoes]
+  verbs: [create, delete]
+# The cluster's ID in vCenter, where the config file has none.
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [vsphere-csi-cluster-id]
+  verbs: [get]
+- apiGroups: [""]
+  resources: [configmaps]
+  verbs: [create]
 {{- end }}

@@ -1,6 +1,8 @@
 {{- $name := include "hawser.fullname" . -}}
 {{- $account := include "hawser.serviceAccount" . -}}
 {{- $subject := printf "{kind: ServiceAccount, name: %q, namespace: %q}" $account .Release.Namespace -}}
+{{- $files := get .Values.providers "azure-files" -}}
+{{- $vsphere := .Values.providers.vsphere -}}
 {{- if .Values.controller.serviceAccount.create }}
 apiVersion: v1
 kind: ServiceAccount
@@ -81,6 +83,27 @@ rules:
       {{- include "hawser.sidecarLeases" . | nindent 6 }}
       {{- end }}
     verbs: [get, list, update]
+  {{- if or $files.enabled .Values.providers.rbd.enabled }}
+  # Those that classes and volumes name.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get]
+  {{- end }}
+  {{- if $files.enabled }}
+  # A storage account's key, in the namespace of a claim.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
+  {{- end }}
+  {{- if $vsphere.enabled }}
+  # The vendor's record of which disk an in-tree volume's path stands for.
+  - apiGroups: [cns.vmware.com]
+    resources: [cnsvspherevolumemigrations]
+    verbs: [list, create, delete]
+  {{- if not $vsphere.namespacedRole }}
+  {{- include "hawser.vsphere.rules" . | nindent 2 }}
+  {{- end }}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -59,7 +59,9 @@ spec:
       tolerations:
         # The controller needs no volume, and a node plugin asks it for the volume limit before removing its taint.
         {{- range $drivers }}
-        - {key: {{ .startupTaint }}, operator: Exists}
+        {{- with .startupTaint }}
+        - {key: {{ . }}, operator: Exists}
+        {{- end }}
         {{- end }}
         {{- with $controller.tolerations }}
         {{- toYaml . | nindent 8 }}

@@ -13,9 +13,9 @@ metadata:
   annotations:
     helm.sh/resource-policy: keep
 spec:
-  attachRequired: true
-  podInfoOnMount: false
-  fsGroupPolicy: {{ $driver.fsGroupPolicy }}
+  attachRequired: {{ $driver.csiDriver.attachRequired }}
+  podInfoOnMount: {{ $driver.csiDriver.podInfoOnMount }}
+  fsGroupPolicy: {{ $driver.csiDriver.fsGroupPolicy }}
   seLinuxMount: {{ $values.seLinuxMount }}
   {{- if and $driver.refreshesLimit (semverCompare ">=1.34.0-0" $.Capabilities.KubeVersion.Version) }}
   nodeAllocatableUpdatePeriodSeconds: 300

@@ -45,7 +45,9 @@ spec:
         {{- toYaml . | nindent 8 }}
       {{- end }}
       tolerations:
-        - {key: {{ $driver.startupTaint }}, operator: Exists}
+        {{- with $driver.startupTaint }}
+        - {key: {{ . }}, operator: Exists}
+        {{- end }}
         {{- with $node.tolerations }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
