@@ -5,3 +5,6 @@
 mod cinder;
 mod rbd;
 mod vsphere;
+#[allow(dead_code, unused_imports, reason = "the simulation uses other parts of it")]
+#[path = "../world/mod.rs"]
+mod world;

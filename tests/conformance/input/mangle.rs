@@ -41,7 +41,7 @@ const PARTS: [&str; 36] = [
 ];
 
 /// `count` texts, each up to two edits away from `valid`.
-pub(super) fn mangled(valid: &str, count: usize) -> impl Iterator<Item = String> {
+pub(crate) fn mangled(valid: &str, count: usize) -> impl Iterator<Item = String> {
     let mut rng = fastrand::Rng::with_seed(1);
     (0..count).map(move |_| {
         let mut text = valid.to_owned();
@@ -55,7 +55,7 @@ pub(super) fn mangled(valid: &str, count: usize) -> impl Iterator<Item = String>
 }
 
 /// Whether `text` means only itself in a URL's path, a filter or a file's path.
-pub(super) fn is_inert(text: &str) -> bool {
+pub(crate) fn is_inert(text: &str) -> bool {
     text.chars().all(|c| c.is_alphanumeric() || "/-_.:()".contains(c))
         && !text.contains("//")
         && text.split('/').all(|part| part != "." && part != "..")

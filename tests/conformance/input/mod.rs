@@ -1,11 +1,11 @@
 //! Bad input to the providers: from users, from files and from the cloud.
 
 mod files;
-mod mangle;
+pub(crate) mod mangle;
 mod parsers;
 mod replies;
 mod samples;
-mod server;
+pub(crate) mod server;
 
 /// Makes a test for each cloud of each generic function.
 macro_rules! on_every_cloud {

@@ -23,13 +23,13 @@ use tokio_util::task::AbortOnDropHandle;
 
 /// Which requests get the bad replies. Under `Api`, those for tokens get good ones.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Target {
+pub(crate) enum Target {
     Api,
     Everything,
 }
 
-pub(super) struct Hostile {
-    pub(super) url: String,
+pub(crate) struct Hostile {
+    pub(crate) url: String,
     requests: Arc<Mutex<Vec<String>>>,
     sent: Arc<AtomicU64>,
     _task: AbortOnDropHandle<std::io::Result<()>>,
@@ -37,7 +37,7 @@ pub(super) struct Hostile {
 
 impl Hostile {
     /// `reply` is given the server's URL, and how many bad replies came before.
-    pub(super) async fn start(
+    pub(crate) async fn start(
         target: Target,
         reply: impl Fn(&str, usize) -> (u16, Body) + Clone + Send + Sync + 'static,
     ) -> Self {
@@ -63,11 +63,11 @@ impl Hostile {
     }
 
     /// Those that got a bad reply.
-    pub(super) fn requests(&self) -> Vec<String> {
+    pub(crate) fn requests(&self) -> Vec<String> {
         self.requests.lock().clone()
     }
 
-    pub(super) fn bytes_sent(&self) -> u64 {
+    pub(crate) fn bytes_sent(&self) -> u64 {
         self.sent.load(Ordering::Relaxed)
     }
 }
@@ -78,18 +78,18 @@ fn token() -> Response {
     axum::Json(token).into_response()
 }
 
-pub(super) fn whole(status: u16, text: impl Into<String>) -> (u16, Body) {
+pub(crate) fn whole(status: u16, text: impl Into<String>) -> (u16, Body) {
     (status, Body::from(text.into()))
 }
 
 /// Far more than any limit. It ends only so that a client without one fails its test, and not the machine.
-pub(super) fn flood(status: u16) -> (u16, Body) {
+pub(crate) fn flood(status: u16) -> (u16, Body) {
     static SPACES: [u8; 1 << 16] = [b' '; 1 << 16];
     (status, Body::from_stream(stream::repeat(Ok::<_, Infallible>(&SPACES[..])).take(1 << 12)))
 }
 
 /// A byte a second, for ever.
-pub(super) fn drip() -> (u16, Body) {
+pub(crate) fn drip() -> (u16, Body) {
     let drops = stream::iter(0..).then(|count: u64| async move {
         tokio::time::sleep(Duration::from_secs(count.min(1))).await;
         Ok::<_, Infallible>(" ")
@@ -98,7 +98,7 @@ pub(super) fn drip() -> (u16, Body) {
 }
 
 /// The connection fails after `text`.
-pub(super) fn cut_off(text: String) -> (u16, Body) {
+pub(crate) fn cut_off(text: String) -> (u16, Body) {
     let failure = stream::once(async {
         tokio::task::yield_now().await;
         Err("cut off")
