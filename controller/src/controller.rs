@@ -141,7 +141,8 @@ impl Controller {
     async fn start(&self, watches: &Tasks) -> Result<String, StartError> {
         let client = &self.env.client;
         let version = timely(client.apiserver_version()).await?;
-        let missing = permissions::missing(client, &self.settings, &self.providers).await?;
+        let drivers: Vec<_> = self.providers.iter().map(|provider| provider.driver()).collect();
+        let missing = permissions::missing(client, &self.settings, &drivers).await?;
         if !missing.is_empty() {
             return Err(StartError::MissingPermissions(missing));
         }

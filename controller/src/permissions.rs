@@ -1,9 +1,7 @@
-//! The RBAC check at start-up.
-
-use std::sync::Arc;
+//! The RBAC check at start-up. It leaves out Secrets, so that the right to them can be granted by namespace.
 
 use futures::future::try_join_all;
-use hawser_provider::Provider;
+use hawser_provider::Driver;
 use k8s_openapi::api::authorization::v1::{
     ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec,
 };
@@ -31,15 +29,15 @@ struct Rule {
 pub(crate) async fn missing(
     client: &Client,
     settings: &Settings,
-    providers: &[Arc<dyn Provider>],
+    drivers: &[&Driver],
 ) -> Result<Vec<String>, ApiError> {
-    let rules = rules(settings, providers);
+    let rules = rules(settings, drivers);
     let checks =
         rules.iter().flat_map(|rule| rule.verbs.iter().map(move |verb| unless_allowed(client, rule, verb)));
     Ok(try_join_all(checks).await?.into_iter().flatten().collect())
 }
 
-fn rules(settings: &Settings, providers: &[Arc<dyn Provider>]) -> Vec<Rule> {
+fn rules(settings: &Settings, drivers: &[&Driver]) -> Vec<Rule> {
     let rule = |group, resource, verbs| Rule { group, resource, verbs, ..Rule::default() };
     let mut rules = vec![
         rule("", "persistentvolumeclaims", &["get", "list", "watch", "patch"]),
@@ -59,15 +57,9 @@ fn rules(settings: &Settings, providers: &[Arc<dyn Provider>]) -> Vec<Rule> {
     if settings.cluster_id.is_none() {
         rules.push(Rule { name: Some("kube-system".into()), ..rule("", "namespaces", &["get"]) });
     }
-    if providers.iter().any(|provider| provider.driver().takes_secrets) {
-        rules.push(rule("", "secrets", &["get"]));
-    }
-    if providers.iter().any(|provider| provider.issues_keys()) {
-        rules.push(rule("", "secrets", &["create"]));
-    }
     // By name, so that the controller need not be trusted with the leases of the control plane.
     for DriverNames { own_lease, sidecar_leases, .. } in
-        providers.iter().map(|provider| DriverNames::of(provider.driver().name))
+        drivers.iter().map(|driver| DriverNames::of(driver.name))
     {
         let namespace = Some(settings.lease_namespace.clone());
         rules.push(Rule {
