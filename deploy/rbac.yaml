@@ -104,18 +104,46 @@ rules:
       - external-resizer-csi-vsphere-vmware-com
       - external-snapshotter-leader-csi-vsphere-vmware-com
     verbs: [get, list, update]
-  # Those that classes and volumes name.
-  - apiGroups: [""]
-    resources: [secrets]
-    verbs: [get]
-  # A storage account's key, in the namespace of a claim.
-  - apiGroups: [""]
-    resources: [secrets]
-    verbs: [create]
   # The vendor's record of which disk an in-tree volume's path stands for.
   - apiGroups: [cns.vmware.com]
     resources: [cnsvspherevolumemigrations]
     verbs: [list, create, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: hawser-azure-files-secrets
+  labels:
+    app.kubernetes.io/name: hawser
+    app.kubernetes.io/instance: "hawser"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: hawser-rbd-secrets
+  labels:
+    app.kubernetes.io/name: hawser
+    app.kubernetes.io/instance: "hawser"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: hawser-vsphere
+  labels:
+    app.kubernetes.io/name: hawser
+    app.kubernetes.io/instance: "hawser"
+    app.kubernetes.io/version: "0.1.0"
+rules:
   # The vendor's record of which vCenter has a volume.
   - apiGroups: [cns.vmware.com]
     resources: [cnsvolumeinfoes]
@@ -142,10 +170,46 @@ subjects:
   - {kind: ServiceAccount, name: "hawser", namespace: "kube-system"}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: hawser-azure-files-secrets
+  labels:
+    app.kubernetes.io/name: hawser
+    app.kubernetes.io/instance: "hawser"
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: hawser-azure-files-secrets}
+subjects:
+  - {kind: ServiceAccount, name: "hawser", namespace: "kube-system"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: hawser-rbd-secrets
+  labels:
+    app.kubernetes.io/name: hawser
+    app.kubernetes.io/instance: "hawser"
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: hawser-rbd-secrets}
+subjects:
+  - {kind: ServiceAccount, name: "hawser", namespace: "kube-system"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: hawser-vsphere
+  labels:
+    app.kubernetes.io/name: hawser
+    app.kubernetes.io/instance: "hawser"
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: hawser-vsphere}
+subjects:
+  - {kind: ServiceAccount, name: "hawser", namespace: "kube-system"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: hawser-azure-config
-  namespace: kube-system
+  namespace: "kube-system"
   labels:
     app.kubernetes.io/name: hawser
     app.kubernetes.io/instance: "hawser"
@@ -175,7 +239,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: hawser-azure-config
-  namespace: kube-system
+  namespace: "kube-system"
   labels:
     app.kubernetes.io/name: hawser
     app.kubernetes.io/instance: "hawser"

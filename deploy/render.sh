@@ -27,8 +27,12 @@ for provider in "${providers[@]}"; do
   all+=$enabled,
   render "manifests/$provider/csidriver.yaml" "$enabled" csidriver.yaml
   render "manifests/$provider/controller.yaml" "$enabled" controller-rbac.yaml controller.yaml
-  render "manifests/$provider/node.yaml" "$enabled,providers.$provider.node.enabled=true" \
-    node-rbac.yaml node-policy.yaml node.yaml
+  templates=(node-rbac.yaml node.yaml)
+  # Only a plugin with a start-up taint may patch Nodes, and so has a policy.
+  if sed -n "/^$provider:/,/^[a-z]/p" "$deploy/chart/drivers.yaml" | grep -q startupTaint; then
+    templates=(node-rbac.yaml node-policy.yaml node.yaml)
+  fi
+  render "manifests/$provider/node.yaml" "$enabled,providers.$provider.node.enabled=true" "${templates[@]}"
 done
 # It must apply to a cluster that lacks vSphere's namespace.
 render rbac.yaml "${all}providers.vsphere.namespacedRole=false" controller-rbac.yaml

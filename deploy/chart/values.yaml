@@ -17,7 +17,8 @@ log:
   # text or json.
   format: text
 
-# One controller serves every enabled provider. Secrets are named, never created, and are in the release's namespace.
+# One controller serves every enabled provider. Secrets and ConfigMaps are named, never created, and are in the
+# release's namespace.
 providers:
   aws:
     enabled: false
@@ -90,8 +91,16 @@ providers:
       reclaimPolicy: Delete
       parameters: {skuName: Premium_LRS}
 
+  # Its azure.json and identity are those under `azure`, which need not be enabled.
   azure-files:
     enabled: false
+    # Where the controller may read and create Secrets, such as a storage account's key. ["*"] is every namespace.
+    secretNamespaces: ["*"]
+    # Lets the node plugin read any Secret in those namespaces, and so lets root on any of its nodes.
+    # SMB volumes need it unless they name a node-stage Secret.
+    nodeReadsSecrets: true
+    # For the node plugin, outside Azure's public cloud. Empty means core.windows.net.
+    storageSuffix: ""
     csiDriver:
       create: true
       seLinuxMount: false
@@ -109,6 +118,21 @@ providers:
 
   cinder:
     enabled: false
+    # The whole Secret is mounted at /etc/config, so cloud.conf can name its other keys as files.
+    configSecret:
+      name: cloud-config
+      key: cloud.conf
+    # For a ca-file that is elsewhere: a volume's source, such as {configMap: {name: ca}}, and the file's folder.
+    ca:
+      volume: {}
+      mountPath: /etc/cacert
+    # The vendor's --cluster and --with-topology.
+    cluster: kubernetes
+    withTopology: true
+    # Where the controller may read the Secrets by which classes choose a named cloud. ["*"] is every namespace.
+    secretNamespaces: []
+    # Splits the node plugin into one DaemonSet for each entry, as NAME: {nodeSelector: {}, additionalTopology: {}}.
+    clouds: {}
     csiDriver:
       create: true
       seLinuxMount: false
@@ -153,9 +177,34 @@ providers:
 
   rbd:
     enabled: false
+    # Built with VARIANT=rbd, for the controller and this provider's node plugin.
+    image:
+      # Empty means image.repository.
+      repository: ""
+      # Empty means the plain image's tag, followed by -rbd.
+      tag: ""
+      digest: ""
+    # ceph-csi's --drivername, --instanceid and --domainlabels.
+    driverName: rbd.csi.ceph.com
+    instanceId: default
+    domainLabels: []
+    # ceph-csi's list of clusters.
+    configMap:
+      name: ceph-csi-config
+      key: config.json
+    # A ceph.conf, which is optional.
+    cephConfigMap:
+      name: ""
+      key: ceph.conf
+    # Where the controller may read the Secrets that classes and volumes name. ["*"] is every namespace.
+    secretNamespaces: ["*"]
+    # The nodes' kernel modules. Empty if rbd is built in or already loaded.
+    modulesHostPath: /lib/modules
+    # The Secret, with userID and userKey, that the example class names.
+    classSecretName: csi-rbd-secret
     csiDriver:
       create: true
-      seLinuxMount: false
+      seLinuxMount: true
     node:
       enabled: false
       volumeLimit: 0
@@ -166,11 +215,24 @@ providers:
       name: hawser-rbd
       default: false
       reclaimPolicy: Delete
-      parameters: {}
+      # Add clusterID and pool.
+      parameters: {imageFeatures: layering}
 
   vsphere:
     enabled: false
+    # The whole Secret is mounted at /etc/cloud, so csi-vsphere.conf can name its other keys as files.
+    configSecret:
+      name: vsphere-config-secret
+      key: csi-vsphere.conf
+    # As for cinder.
+    ca:
+      volume: {}
+      mountPath: /etc/vsphere-ca
+    # Counts on 64 disks for each paravirtual SCSI controller, not 15.
+    highDensity: false
+    # Where the vendor's syncer runs and keeps its records.
     namespace: vmware-system-csi
+    # False grants the rights to those records in every namespace, so that this one need not exist yet.
     namespacedRole: true
     csiDriver:
       create: true
@@ -247,8 +309,9 @@ node:
   tolerations:
     - operator: Exists
   priorityClassName: system-node-critical
+  # azure-files and rbd are always on the host's network.
   hostNetwork: false
-  # For health checks: this port for aws, the next for azure, then gce.
+  # For health checks: this port for aws, and the next ones for azure, gce, azure-files, cinder, rbd and vsphere.
   port: 9821
   resources:
     requests: {cpu: 10m, memory: 32Mi}

@@ -6,10 +6,10 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use hawser_local_cluster::{ControlPlane, Options, Programs, Tool, clean_command};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use tempfile::TempDir;
 
-pub(crate) const PROVIDERS: [&str; 3] = ["aws", "azure", "gce"];
+pub(crate) const PROVIDERS: [&str; 7] = ["aws", "azure", "azure-files", "cinder", "gce", "rbd", "vsphere"];
 
 pub(crate) fn deploy_dir() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../deploy")
@@ -23,6 +23,22 @@ pub(crate) fn aws_with(changes: Value) -> Value {
     });
     json_patch::merge(&mut values, &changes);
     values
+}
+
+/// The same with other providers in place of AWS, each enabled with its node plugin.
+pub(crate) fn only(providers: Value) -> Value {
+    let mut values = aws_with(json!({"providers": {"aws": {"enabled": false}}}));
+    for name in providers.as_object().into_iter().flat_map(Map::keys) {
+        values["providers"][name] = json!({"enabled": true, "node": {"enabled": true}});
+    }
+    json_patch::merge(&mut values["providers"], &providers);
+    values
+}
+
+/// The value of `providers.cinder.clouds` for the regions `one` and `two`.
+pub(crate) fn two_clouds() -> Value {
+    let cloud = |name| json!({"nodeSelector": {"region": name}, "additionalTopology": {"region": name}});
+    json!({"one": cloud("one"), "two": cloud("two")})
 }
 
 /// Values that give every flag, and every object of Kubernetes' own kinds.
@@ -46,11 +62,19 @@ pub(crate) fn everything_with(changes: Value) -> Value {
                 "k8sTagClusterId": "prod",
             },
             "azure": {"configHostPath": "/etc/kubernetes/azure.json", "workloadIdentity": {"clientId": "1-a"}},
+            "azure-files": {"storageSuffix": "core.usgovcloudapi.net", "secretNamespaces": ["default"]},
+            "cinder": {"ca": {"volume": {"hostPath": {"path": "/etc/cacert"}}}, "secretNamespaces": ["default"]},
             "gce": {
                 "credentialsSecret": {"name": "cloud-sa"},
                 "configSecret": {"name": "gce"},
                 "extraLabels": {"team": "storage"},
             },
+            "rbd": {
+                "domainLabels": ["topology.kubernetes.io/zone", "rack"],
+                "cephConfigMap": {"name": "ceph-config"},
+                "storageClass": {"parameters": {"clusterID": "a", "pool": "b"}},
+            },
+            "vsphere": {"ca": {"volume": {"configMap": {"name": "ca"}}}, "namespace": "default"},
         },
         "controller": pod,
         "node": pod,
@@ -159,7 +183,7 @@ impl Objects {
         Ok(&self.get("DaemonSet", &format!("hawser-node-{provider}"))?["spec"]["template"])
     }
 
-    fn of_kind(&self, kind: &str) -> impl Iterator<Item = &Value> {
+    pub(crate) fn of_kind(&self, kind: &str) -> impl Iterator<Item = &Value> {
         self.0.iter().filter(move |object| object["kind"] == kind)
     }
 }
@@ -170,4 +194,14 @@ pub(crate) fn container(pod: &Value) -> &Value {
 
 pub(crate) fn arguments(pod: &Value) -> Vec<&str> {
     container(pod)["args"].as_array().into_iter().flatten().filter_map(Value::as_str).collect()
+}
+
+/// The volume of which the container has all at `folder`. Kubelet would never update a part of one.
+pub(crate) fn mounted_at<'a>(pod: &'a Value, folder: &str) -> Result<&'a Value> {
+    let find =
+        |list: &'a Value, key: &str, value: &Value| list.as_array()?.iter().find(|item| item[key] == *value);
+    let mount = find(&container(pod)["volumeMounts"], "mountPath", &json!(folder));
+    let mount = mount.with_context(|| format!("nothing is mounted at {folder}"))?;
+    ensure!(mount.get("subPath").is_none(), "{mount}");
+    find(&pod["spec"]["volumes"], "name", &mount["name"]).with_context(|| format!("no volume for {mount}"))
 }

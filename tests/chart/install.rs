@@ -9,17 +9,16 @@ use hawser_local_cluster::{
     wait_for_object,
 };
 use hawser_mock_cloud::ec2::Config;
-use k8s_openapi::api::core::v1::{Node, Pod};
-use k8s_openapi::api::storage::v1::CSIDriver;
-use kube::Api;
+use k8s_openapi::api::core::v1::{Node, PersistentVolume, Pod};
+use k8s_openapi::api::storage::v1::{CSIDriver, VolumeAttachment};
 use kube::api::{Patch, PatchParams};
+use kube::{Api, ResourceExt};
 use serde_json::{Value, json};
 
-use crate::helm::{Helm, arguments, aws_with, deploy_dir, everything_with, output_of};
+use crate::helm::{Helm, PROVIDERS, arguments, aws_with, deploy_dir, everything_with, output_of, two_clouds};
 
 const AWS: &str = "ebs.csi.aws.com";
 const AZURE: &str = "disk.csi.azure.com";
-const GCE: &str = "pd.csi.storage.gke.io";
 const SYSTEM: &str = "kube-system";
 
 #[tokio::test]
@@ -29,9 +28,12 @@ async fn csi_drivers_are_made_only_when_absent_and_outlive_the_release() -> Resu
     let vendors = create_csi_driver(&cluster.client(), AZURE).await?;
     install_snapshot_crds(&cluster).await?;
 
-    let printed = helm.install(SYSTEM, &everything_with(json!({})))?;
+    let everything = everything_with(json!({"providers": {"cinder": {"clouds": two_clouds()}}}));
+    let printed = helm.install(SYSTEM, &everything)?;
     assert!(printed.contains("Hawser serves disk.csi.azure.com."), "{printed}");
-    assert_eq!(helm.manifest(SYSTEM)?.names("CSIDriver"), [AWS, GCE]);
+    let release = helm.manifest(SYSTEM)?;
+    let made = release.names("CSIDriver");
+    assert!(made.len() == PROVIDERS.len() - 1 && !made.contains(&AZURE), "{made:?}");
     let uid = drivers.get(AWS).await?.metadata.uid;
 
     // An upgrade changes ours, and keeps that of a provider which is turned off.
@@ -40,7 +42,7 @@ async fn csi_drivers_are_made_only_when_absent_and_outlive_the_release() -> Resu
     assert_eq!(drivers.get(AWS).await?.spec.se_linux_mount, Some(true));
 
     helm.run(&["uninstall", "--namespace", SYSTEM, "hawser"])?;
-    assert_eq!(drivers.list(&Default::default()).await?.items.len(), 3);
+    assert_eq!(drivers.list(&Default::default()).await?.items.len(), PROVIDERS.len());
 
     // Another release leaves them alone, and the same one takes them back.
     helm.install("default", &aws_with(json!({})))?;
@@ -57,10 +59,49 @@ async fn csi_drivers_are_made_only_when_absent_and_outlive_the_release() -> Resu
     helm.install(SYSTEM, &both)?;
     assert_eq!(drivers.get(AZURE).await?.spec.fs_group_policy.as_deref(), Some("File"));
 
+    let namespace =
+        json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "vmware-system-csi"}});
+    cluster.apply(&namespace.to_string()).await?;
     let mut apply = clean_command(cluster.kubectl());
     apply.current_dir(deploy_dir()).env("HOME", cluster.dir()).env("KUBECONFIG", cluster.kubeconfig());
     apply.args(["apply", "--dry-run=server", "--validate=strict", "--recursive"]);
     output_of(apply.arg("--filename=manifests,examples"))?;
+
+    the_way_back_to_ceph_csi_removes_only_its_finalizer(&cluster).await
+}
+
+/// Runs the commands of docs/takeover.md.
+async fn the_way_back_to_ceph_csi_removes_only_its_finalizer(cluster: &ControlPlane) -> Result<()> {
+    let (ours, other) = ("external-attacher/rbd-csi-ceph-com", "external-attacher/rbd-csi-ceph-com-2");
+    let metadata = json!({"name": "image", "finalizers": [other, ours]});
+    let volume = json!({
+        "capacity": {"storage": "1Gi"},
+        "accessModes": ["ReadWriteOnce"],
+        "csi": {"driver": "rbd.csi.ceph.com", "volumeHandle": "image"},
+    });
+    let attachment =
+        json!({"attacher": "rbd.csi.ceph.com", "nodeName": "a", "source": {"persistentVolumeName": "image"}});
+    for (version, kind, spec) in
+        [("v1", "PersistentVolume", volume), ("storage.k8s.io/v1", "VolumeAttachment", attachment)]
+    {
+        let object = json!({"apiVersion": version, "kind": kind, "metadata": metadata, "spec": spec});
+        cluster.apply(&object.to_string()).await?;
+    }
+
+    let page = std::fs::read_to_string(deploy_dir().join("../docs/takeover.md"))?;
+    let mut examples = page.split("```").filter_map(|block| block.strip_prefix("sh\n"));
+    let commands = examples.find(|block| block.contains(ours)).context("the page lacks the commands")?;
+    let mut shell = clean_command("sh");
+    shell.env("HOME", cluster.dir()).env("KUBECONFIG", cluster.kubeconfig());
+    output_of(
+        shell.arg("-ec").arg(format!(r#"kubectl() {{ "$0" "$@"; }}; {commands}"#)).arg(cluster.kubectl()),
+    )?;
+
+    let volume = Api::<PersistentVolume>::all(cluster.client()).get("image").await?;
+    let attachment = Api::<VolumeAttachment>::all(cluster.client()).get("image").await?;
+    for left in [volume.finalizers(), attachment.finalizers()] {
+        assert!(left.contains(&other.into()) && !left.contains(&ours.into()), "{left:?}");
+    }
     Ok(())
 }
 

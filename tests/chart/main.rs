@@ -3,4 +3,5 @@
 mod helm;
 mod install;
 mod node_policy;
+mod providers;
 mod render;

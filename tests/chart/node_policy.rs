@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use hawser_local_cluster::{ControlPlane, wait_for};
-use k8s_openapi::api::core::v1::{Node, Pod, ServiceAccount};
+use k8s_openapi::api::core::v1::{Node, Pod, Secret, ServiceAccount};
 use k8s_openapi::api::storage::v1::CSINode;
 use kube::api::{Patch, PatchParams};
 use kube::config::Kubeconfig;
@@ -13,6 +13,7 @@ use crate::helm::{Helm, everything_with};
 
 const NAMESPACE: &str = "kube-system";
 const ACCOUNT: &str = "hawser-node";
+const FILES_ACCOUNT: &str = "hawser-node-azure-files";
 
 #[tokio::test]
 async fn a_node_plugin_may_only_remove_its_own_nodes_start_up_taint() -> Result<()> {
@@ -29,15 +30,25 @@ async fn a_node_plugin_may_only_remove_its_own_nodes_start_up_taint() -> Result<
         });
         cluster.apply(&node.to_string()).await?;
     }
-    let plugin = client_of_pod(&cluster, helm.manifest(NAMESPACE)?.node("aws")?, "own").await?;
-    let unbound = client_with(&cluster, None).await?;
+    let release = helm.manifest(NAMESPACE)?;
+    let plugin = client_of_pod(&cluster, release.node("aws")?, ACCOUNT, "own").await?;
+    let files = client_of_pod(&cluster, release.node("azure-files")?, FILES_ACCOUNT, "own").await?;
+    let unbound = client_with(&cluster, ACCOUNT, None).await?;
     let taints = |taints: &[&Value]| json!({"spec": {"taints": taints}});
     let removal = taints(&[&dedicated]);
 
     wait_for("the policy to take effect", async || {
-        refused(&plugin, "other", &removal, "only the Node that").await
+        refused(&plugin, "other", &removal, "only the Node that").await?;
+        refused(&files, "other", &removal, "only the Node that").await
     })
     .await?;
+    refused(&files, "own", &removal, "only remove its start-up taint").await?;
+    for (client, namespace, allowed) in
+        [(&files, "default", true), (&files, NAMESPACE, false), (&plugin, "default", false)]
+    {
+        let answer = Api::<Secret>::namespaced(client.clone(), namespace).get_opt("key").await;
+        assert_eq!(answer.is_ok(), allowed, "a Secret in {namespace}: {answer:?}");
+    }
     refused(&unbound, "own", &removal, "only the Node that").await?;
     for change in [
         json!({"metadata": {"labels": {"pool": "b"}}}),
@@ -77,19 +88,24 @@ async fn refused(client: &Client, node: &str, change: &Value, reason: &str) -> R
 }
 
 /// With the token that kubelet would give a pod of `template` on `node`.
-async fn client_of_pod(cluster: &ControlPlane, template: &Value, node: &str) -> Result<Client> {
+async fn client_of_pod(
+    cluster: &ControlPlane,
+    template: &Value,
+    account: &str,
+    node: &str,
+) -> Result<Client> {
     let mut pod = template.clone();
-    json_patch::merge(&mut pod, &json!({"metadata": {"name": "plugin"}, "spec": {"nodeName": node}}));
+    json_patch::merge(&mut pod, &json!({"metadata": {"name": account}, "spec": {"nodeName": node}}));
     let (pods, pod) = (Api::<Pod>::namespaced(cluster.client(), NAMESPACE), from_value(pod)?);
     wait_for("the pod to be admitted", async || Ok(pods.create(&Default::default(), &pod).await?)).await?;
-    client_with(cluster, Some(json!({"apiVersion": "v1", "kind": "Pod", "name": "plugin"}))).await
+    client_with(cluster, account, Some(json!({"apiVersion": "v1", "kind": "Pod", "name": account}))).await
 }
 
-async fn client_with(cluster: &ControlPlane, bound_to: Option<Value>) -> Result<Client> {
+async fn client_with(cluster: &ControlPlane, account: &str, bound_to: Option<Value>) -> Result<Client> {
     let request = from_value(json!({"spec": {"audiences": [], "boundObjectRef": bound_to}}))?;
     let accounts = Api::<ServiceAccount>::namespaced(cluster.client(), NAMESPACE);
-    let reply = accounts.create_token_request(ACCOUNT, &Default::default(), &request).await?;
-    let kubeconfig = Kubeconfig::read_from(cluster.kubeconfig_for(NAMESPACE, ACCOUNT).await?)?;
+    let reply = accounts.create_token_request(account, &Default::default(), &request).await?;
+    let kubeconfig = Kubeconfig::read_from(cluster.kubeconfig_for(NAMESPACE, account).await?)?;
     let mut config = Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await?;
     config.auth_info.token = Some(reply.status.context("no token")?.token.into());
     config.proxy_url = None;

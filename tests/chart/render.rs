@@ -8,7 +8,10 @@ use hawser_local_cluster::rig::built_program;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::helm::{Helm, PROVIDERS, arguments, aws_with, container, deploy_dir, everything_with, output_of};
+use crate::helm::{
+    Helm, PROVIDERS, arguments, aws_with, container, deploy_dir, everything_with, mounted_at, output_of,
+    two_clouds,
+};
 
 #[tokio::test]
 async fn the_chart_passes_lint_and_has_the_programs_version() -> Result<()> {
@@ -56,7 +59,10 @@ async fn mistakes_in_the_values_are_refused_by_name() -> Result<()> {
     let aws = |values: Value| json!({"providers": {"aws": values}});
     let account = |values: Value| json!({"controller": {"serviceAccount": values}});
     for (changes, complaint) in [
-        (json!({"providers": null}), "set providers.NAME.enabled=true, where NAME is one of aws, azure, gce"),
+        (
+            json!({"providers": null}),
+            "set providers.NAME.enabled=true, where NAME is one of aws, azure, azure-files",
+        ),
         (json!({"image": null}), "image.repository is not set"),
         (json!({"image": {"repository": "registry.example/hawser:1"}}), "repository"),
         (json!({"controler": {}}), "controler"),
@@ -99,6 +105,8 @@ async fn users_text_stays_text() -> Result<()> {
         "providers": {
             "aws": {"extraTags": {"team": TEXT}, "k8sTagClusterId": TEXT},
             "azure": {"configHostPath": path},
+            "cinder": {"cluster": TEXT, "ca": {"mountPath": path}},
+            "rbd": {"instanceId": TEXT, "driverName": "123", "modulesHostPath": path},
             "gce": {"extraLabels": {"team": TEXT}, "storageClass": {"name": "123", "parameters": map}},
         },
         "controller": {"serviceAccount": {"name": "true", "annotations": map}, "nodeSelector": map},
@@ -108,14 +116,23 @@ async fn users_text_stays_text() -> Result<()> {
     let objects = Helm::offline().await?.template(&values)?;
     let (controller, node) = (objects.controller()?, objects.node("aws")?);
 
-    for flag in ["--aws-extra-tags=team=", "--aws-k8s-tag-cluster-id=", "--gce-extra-labels=team="] {
+    for flag in [
+        "--aws-extra-tags=team=",
+        "--aws-k8s-tag-cluster-id=",
+        "--cinder-cluster=",
+        "--gce-extra-labels=team=",
+        "--rbd-instance-id=",
+    ] {
         assert!(arguments(controller).contains(&format!("{flag}{escaped}").as_str()), "{flag}");
     }
     assert!(arguments(node).contains(&format!("--kubelet-dir={}", path.replace('$', "$$")).as_str()));
     assert_eq!(container(node)["volumeMounts"][0]["mountPath"], path);
     assert_eq!(controller["spec"]["volumes"][0]["hostPath"]["path"], path);
-    for pod in [controller, node] {
-        assert_eq!(container(pod)["image"], "registry.example:5000/team/hawser:1.10");
+    assert_eq!(mounted_at(controller, &path)?["hostPath"]["path"], "/etc/cacert");
+    assert_eq!(mounted_at(objects.node("rbd")?, "/lib/modules")?["hostPath"]["path"], path);
+    objects.get("CSIDriver", "123")?;
+    for (pod, tag) in [(controller, "1.10-rbd"), (node, "1.10")] {
+        assert_eq!(container(pod)["image"], format!("registry.example:5000/team/hawser:{tag}"));
         assert_eq!(arguments(pod).last(), Some(&TEXT));
         assert_eq!(container(pod)["env"].as_array().unwrap().last().unwrap()["value"], TEXT);
     }
@@ -133,15 +150,17 @@ async fn users_text_stays_text() -> Result<()> {
 
 #[tokio::test]
 async fn the_program_takes_every_flag_that_the_chart_passes() -> Result<()> {
-    let objects = Helm::offline().await?.template(&everything_with(json!({})))?;
+    let values = everything_with(json!({"providers": {"cinder": {"clouds": two_clouds()}}}));
+    let objects = Helm::offline().await?.template(&values)?;
     // Flags before --help are still checked.
     let parse = |flags: &[&str]| output_of(clean_command(built_program("hawser")?).args(flags).arg("--help"));
     for bad in ["--absent=1", "--listen=nowhere"] {
         assert!(parse(&["controller", bad]).is_err(), "{bad} went unnoticed");
     }
     parse(&arguments(objects.controller()?))?;
-    for provider in PROVIDERS {
-        let flags = arguments(objects.node(provider)?).join("\n").replace("$(NODE_NAME)", "node-a");
+    assert_eq!(objects.names("DaemonSet").len(), PROVIDERS.len() + 1);
+    for plugin in objects.of_kind("DaemonSet") {
+        let flags = arguments(&plugin["spec"]["template"]).join("\n").replace("$(NODE_NAME)", "node-a");
         parse(&flags.lines().collect::<Vec<_>>())?;
     }
     Ok(())
@@ -169,7 +188,10 @@ async fn credentials_reach_the_controller_and_no_node() -> Result<()> {
         volumes[0]["secret"],
         json!({"secretName": "azure", "items": items("cloud-config", "azure.json")})
     );
-    assert_eq!(objects.names("Role"), ["hawser"], "a mounted file needs no right to Secrets");
+    assert!(
+        !objects.names("Role").contains(&"hawser-azure-config"),
+        "a mounted file needs no right to Secrets"
+    );
     assert_eq!(controller["metadata"]["labels"]["azure.workload.identity/use"], "true");
     let account = &objects.get("ServiceAccount", "hawser")?["metadata"];
     assert_eq!(account["annotations"], json!({"azure.workload.identity/client-id": "1-a"}));
@@ -179,15 +201,17 @@ async fn credentials_reach_the_controller_and_no_node() -> Result<()> {
         env[3],
         json!({"name": "GOOGLE_APPLICATION_CREDENTIALS", "value": "/etc/hawser/gce/key.json"})
     );
-    assert_eq!(
-        mounts[1],
-        json!({"name": volumes[1]["name"], "mountPath": "/etc/hawser/gce", "readOnly": true})
+    assert!(
+        mounts
+            .as_array()
+            .unwrap()
+            .contains(&json!({"name": "gce-config", "mountPath": "/etc/hawser/gce", "readOnly": true}))
     );
     let sources = json!([
         {"secret": {"name": "gce", "items": items("cloud-config", "cloud-config")}},
         {"secret": {"name": "cloud-sa", "items": items("cloud-sa.json", "key.json")}},
     ]);
-    assert_eq!(volumes[1]["projected"]["sources"], sources);
+    assert_eq!(mounted_at(controller, "/etc/hawser/gce")?["projected"]["sources"], sources);
 
     assert_eq!(objects.get("ServiceAccount", "hawser-node")?["metadata"]["annotations"], Value::Null);
     for provider in PROVIDERS {
@@ -210,7 +234,9 @@ async fn optional_objects_follow_the_values_and_the_version() -> Result<()> {
         assert_eq!(least.names(kind), [""; 0], "{kind}");
     }
     assert_eq!(least.names("ServiceAccount"), ["hawser"]);
-    assert!(!least.get("ClusterRole", "hawser")?.to_string().contains("azure"));
+    assert_eq!([least.names("ClusterRole"), least.names("Role")], [["hawser"]; 2]);
+    let role = least.get("ClusterRole", "hawser")?.to_string();
+    assert!(!["azure", "secrets", "vmware"].iter().any(|word| role.contains(word)), "{role}");
     // With no cluster to check the usual namespaces against, a vendor's lease counts anywhere.
     assert!(!arguments(least.controller()?).concat().contains("--sidecar-namespaces"));
 

@@ -25,12 +25,14 @@ helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" }}
 app.kubernetes.io/component: controller
 {{- end }}
 
-{{/* The enabled providers' entries in drivers.yaml, as YAML. */}}
+{{/* The enabled providers' entries in drivers.yaml, as YAML. With --reuse-values, a newer provider has no values. */}}
 {{- define "hawser.drivers" -}}
 {{- $all := .Files.Get "drivers.yaml" | fromYaml -}}
 {{- $enabled := dict -}}
-{{- range $provider, $driver := $all -}}
-  {{- if (get $.Values.providers $provider).enabled -}}
+{{- range $provider, $values := .Values.providers -}}
+  {{- if $values.enabled -}}
+    {{- $driver := get $all $provider -}}
+    {{- $_ := set $driver "name" ($values.driverName | default $driver.name) -}}
     {{- $_ := set $enabled $provider $driver -}}
   {{- end -}}
 {{- end -}}
@@ -51,7 +53,7 @@ app.kubernetes.io/component: controller
 {{/* The leases of a driver's provisioner, attacher, resizer and snapshotter, as a YAML list. */}}
 {{- define "hawser.sidecarLeases" -}}
 {{- $name := replace "." "-" .name -}}
-- {{ $name }}
+- {{ toYaml $name }}
 - external-attacher-leader-{{ $name }}
 - external-resizer-{{ $name }}
 - external-snapshotter-leader-{{ $name }}
@@ -95,22 +97,32 @@ misses the vendor's namespace lets two controllers act. So the default list is u
 {{- join "," $pairs -}}
 {{- end }}
 
+{{/* Takes `root`, and `providers`: the names of those that the container serves. */}}
 {{- define "hawser.image" -}}
-{{- $image := .Values.image -}}
-{{- $version := ternary (printf "@%s" $image.digest) (printf ":%s" ($image.tag | default .Chart.AppVersion)) (ne $image.digest "") -}}
-image: {{ print $image.repository $version | quote }}
+{{- $image := .root.Values.image -}}
+{{- $tag := $image.tag | default .root.Chart.AppVersion -}}
+{{- $chosen := dict "repository" $image.repository "tag" $tag "digest" $image.digest -}}
+{{- if has "rbd" .providers -}}
+  {{- $own := .root.Values.providers.rbd.image -}}
+  {{- $chosen = merge (deepCopy $own) (dict "repository" $image.repository "tag" (print $tag "-rbd")) -}}
+{{- end -}}
+image: {{ print $chosen.repository (ternary (print ":" $chosen.tag) (print "@" $chosen.digest) (empty $chosen.digest)) | quote }}
 imagePullPolicy: {{ $image.pullPolicy }}
 {{- end }}
 
-{{/* What both kinds of pod have. Takes `root`, and `pod`: the values under `controller` or `node`. */}}
+{{- define "hawser.controller.image" -}}
+{{- include "hawser.image" (dict "root" . "providers" (include "hawser.drivers" . | fromYaml | keys)) -}}
+{{- end }}
+
+{{/* What both kinds of pod have. Takes `root`, `pod` (the values under `controller` or `node`) and any `hostDnsPolicy`. */}}
 {{- define "hawser.pod" -}}
 enableServiceLinks: false
 {{- with .pod.priorityClassName }}
 priorityClassName: {{ quote . }}
 {{- end }}
-{{- if .pod.hostNetwork }}
+{{- if or .pod.hostNetwork .hostDnsPolicy }}
 hostNetwork: true
-dnsPolicy: ClusterFirstWithHostNet
+dnsPolicy: {{ .hostDnsPolicy | default "ClusterFirstWithHostNet" }}
 {{- end }}
 {{- with .root.Values.image.pullSecrets }}
 imagePullSecrets:

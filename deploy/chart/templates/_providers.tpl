@@ -26,6 +26,7 @@ env:
   {{- end }}
 {{- end }}
 
+{{/* For azure-files too. */}}
 {{- define "hawser.provider.azure" -}}
 {{- $azure := .Values.providers.azure -}}
 {{- if or $azure.configSecret.name $azure.configHostPath }}
@@ -43,7 +44,7 @@ volumes:
 {{- /* Usually only root may read the node's file. A copy lets the controller stay unprivileged. */}}
 initContainers:
   - name: copy-azure-config
-    {{- include "hawser.image" . | nindent 4 }}
+    {{- include "hawser.controller.image" . | nindent 4 }}
     command: [install, --mode=0444, /host/azure.json, /copy/azure.json]
     resources: {{ toJson .Values.controller.resources }}
     securityContext:
@@ -102,22 +103,86 @@ volumes:
 {{- end }}
 {{- end }}
 
-{{- define "hawser.provider.azure-files" -}}
-{{- end }}
-
 {{- define "hawser.provider.cinder" -}}
+{{- $cinder := .Values.providers.cinder -}}
+args:
+  - --cinder-cloud-config=/etc/config/{{ $cinder.configSecret.key }}
+  - {{ include "hawser.literal" (print "--cinder-cluster=" $cinder.cluster) }}
+  - --cinder-with-topology={{ $cinder.withTopology }}
+{{ include "hawser.provider.secretAndCa" (dict "provider" "cinder" "values" $cinder "folder" "/etc/config") }}
 {{- end }}
 
 {{- define "hawser.provider.rbd" -}}
+{{- $rbd := .Values.providers.rbd -}}
+{{- $shared := include "hawser.rbd.shared" . | fromYaml -}}
+{{- $instance := include "hawser.literal" (print "--rbd-instance-id=" $rbd.instanceId) -}}
+args:
+  {{- toYaml $shared.args | nindent 2 }}
+  - {{ $instance }}
+{{ omit $shared "args" | toYaml }}
 {{- end }}
 
 {{- define "hawser.provider.vsphere" -}}
+{{- $vsphere := .Values.providers.vsphere -}}
+args:
+  - --vsphere-config=/etc/cloud/{{ $vsphere.configSecret.key }}
+  - --vsphere-namespace={{ $vsphere.namespace }}
+  - --vsphere-high-density={{ $vsphere.highDensity }}
+{{ include "hawser.provider.secretAndCa" (dict "provider" "vsphere" "values" $vsphere "folder" "/etc/cloud") }}
+{{- end }}
+
+{{/*
+Takes `provider`, its `values` and a `folder`. All of the Secret goes where the vendor mounts it, so that paths in the
+config file still hold. Kubelet updates a folder when the Secret changes, but never a subPath.
+*/}}
+{{- define "hawser.provider.secretAndCa" -}}
+volumeMounts:
+  - {name: {{ .provider }}-config, mountPath: {{ .folder }}, readOnly: true}
+  {{- if .values.ca.volume }}
+  - {name: {{ .provider }}-ca, mountPath: {{ clean .values.ca.mountPath | toJson }}, readOnly: true}
+  {{- end }}
+volumes:
+  - name: {{ .provider }}-config
+    secret: {secretName: {{ quote .values.configSecret.name }}}
+  {{- if .values.ca.volume }}
+  - {{ merge (dict "name" (print .provider "-ca")) .values.ca.volume | toJson }}
+  {{- end }}
+{{- end }}
+
+{{/* What RBD's controller and node plugin must agree on. */}}
+{{- define "hawser.rbd.shared" -}}
+{{- $rbd := .Values.providers.rbd -}}
+args:
+  - --rbd-config=/etc/ceph-csi-config/{{ $rbd.configMap.key }}
+  - --rbd-driver-name={{ $rbd.driverName }}
+  {{- with $rbd.domainLabels }}
+  - --rbd-domain-labels={{ join "," . }}
+  {{- end }}
+  {{- if $rbd.cephConfigMap.name }}
+  - --rbd-ceph-conf=/etc/hawser/ceph/{{ $rbd.cephConfigMap.key }}
+  {{- end }}
+volumeMounts:
+  - {name: rbd-config, mountPath: /etc/ceph-csi-config, readOnly: true}
+  {{- if $rbd.cephConfigMap.name }}
+  - {name: ceph-config, mountPath: /etc/hawser/ceph, readOnly: true}
+  {{- end }}
+volumes:
+  - name: rbd-config
+    configMap: {name: {{ quote $rbd.configMap.name }}}
+  {{- with $rbd.cephConfigMap.name }}
+  - name: ceph-config
+    configMap: {name: {{ quote . }}}
+  {{- end }}
 {{- end }}
 
 {{/* The enabled providers' additions, joined, as YAML. */}}
 {{- define "hawser.provider.additions" -}}
 {{- $all := dict "args" list "env" list "volumes" list "volumeMounts" list "initContainers" list "podLabels" dict "serviceAccountAnnotations" dict -}}
+{{- $providers := list -}}
 {{- range $provider, $_ := include "hawser.drivers" . | fromYaml -}}
+  {{- $providers = append $providers (ternary "azure" $provider (eq $provider "azure-files")) | uniq -}}
+{{- end -}}
+{{- range $provider := $providers -}}
   {{- range $key, $added := include (print "hawser.provider." $provider) $ | fromYaml -}}
     {{- if not (hasKey $all $key) -}}
       {{- fail (printf "providers.%s cannot be rendered: %v" $provider $added) -}}
@@ -129,20 +194,4 @@ volumes:
   {{- end -}}
 {{- end -}}
 {{- toYaml $all -}}
-{{- end }}
-
-{{/* What the controller needs in providers.vsphere.namespace. */}}
-{{- define "hawser.vsphere.rules" -}}
-# The vendor's record of which vCenter has a volume.
-- apiGroups: [cns.vmware.com]
-  resources: [cnsvolumeinfoes]
-  verbs: [create, delete]
-# The cluster's ID in vCenter, where the config file has none.
-- apiGroups: [""]
-  resources: [configmaps]
-  resourceNames: [vsphere-csi-cluster-id]
-  verbs: [get]
-- apiGroups: [""]
-  resources: [configmaps]
-  verbs: [create]
 {{- end }}

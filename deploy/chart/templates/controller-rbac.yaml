@@ -1,8 +1,7 @@
 {{- $name := include "hawser.fullname" . -}}
 {{- $account := include "hawser.serviceAccount" . -}}
 {{- $subject := printf "{kind: ServiceAccount, name: %q, namespace: %q}" $account .Release.Namespace -}}
-{{- $files := get .Values.providers "azure-files" -}}
-{{- $vsphere := .Values.providers.vsphere -}}
+{{- $drivers := include "hawser.drivers" . | fromYaml -}}
 {{- if .Values.controller.serviceAccount.create }}
 apiVersion: v1
 kind: ServiceAccount
@@ -36,7 +35,7 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
-  {{- if not .Values.controller.clusterId }}
+  {{- if or (not .Values.controller.clusterId) $drivers.vsphere }}
   # Its UID is the cluster's ID.
   - apiGroups: [""]
     resources: [namespaces]
@@ -71,7 +70,7 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames:
-      {{- range include "hawser.drivers" . | fromYaml }}
+      {{- range $drivers }}
       - hawser-{{ replace "." "-" .name }}
       {{- end }}
     verbs: [get, update]
@@ -79,30 +78,15 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames:
-      {{- range include "hawser.drivers" . | fromYaml }}
+      {{- range $drivers }}
       {{- include "hawser.sidecarLeases" . | nindent 6 }}
       {{- end }}
     verbs: [get, list, update]
-  {{- if or $files.enabled .Values.providers.rbd.enabled }}
-  # Those that classes and volumes name.
-  - apiGroups: [""]
-    resources: [secrets]
-    verbs: [get]
-  {{- end }}
-  {{- if $files.enabled }}
-  # A storage account's key, in the namespace of a claim.
-  - apiGroups: [""]
-    resources: [secrets]
-    verbs: [create]
-  {{- end }}
-  {{- if $vsphere.enabled }}
+  {{- if $drivers.vsphere }}
   # The vendor's record of which disk an in-tree volume's path stands for.
   - apiGroups: [cns.vmware.com]
     resources: [cnsvspherevolumemigrations]
     verbs: [list, create, delete]
-  {{- if not $vsphere.namespacedRole }}
-  {{- include "hawser.vsphere.rules" . | nindent 2 }}
-  {{- end }}
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -114,54 +98,20 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}}
 subjects:
   - {{ $subject }}
-{{- $azure := .Values.providers.azure }}
-{{- if and $azure.enabled (not $azure.configSecret.name) (not $azure.configHostPath) }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  name: {{ $name }}-azure-config
-  namespace: kube-system
-  labels:
-    {{- include "hawser.labels" . | nindent 4 }}
-rules:
-  # Azure's configuration, where it is not a file.
-  - apiGroups: [""]
-    resources: [secrets]
-    resourceNames: [azure-cloud-provider]
-    verbs: [get]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  name: {{ $name }}-azure-config
-  namespace: kube-system
-  labels:
-    {{- include "hawser.labels" . | nindent 4 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}-azure-config}
-subjects:
-  - {{ $subject }}
+{{- $grant := dict "root" . "account" $account }}
+{{- range $provider, $_ := $drivers }}
+  {{- with (get $.Values.providers $provider).secretNamespaces }}
+    {{- /* Classes and volumes name Secrets. Azure Files also keeps a storage account's key in one. */}}
+    {{- $verbs := ternary "get, create" "get" (eq $provider "azure-files") }}
+    {{- include "hawser.grant.secrets" (merge (dict "name" (printf "%s-%s-secrets" $name $provider) "verbs" $verbs "namespaces" .) $grant) }}
+  {{- end }}
 {{- end }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  name: {{ $name }}
-  namespace: {{ quote .Release.Namespace }}
-  labels:
-    {{- include "hawser.labels" . | nindent 4 }}
-rules:
-  - apiGroups: [coordination.k8s.io]
-    resources: [leases]
-    verbs: [create]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  name: {{ $name }}
-  namespace: {{ quote .Release.Namespace }}
-  labels:
-    {{- include "hawser.labels" . | nindent 4 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
-subjects:
-  - {{ $subject }}
+{{- $azure := .Values.providers.azure }}
+{{- if and (or $drivers.azure (get $drivers "azure-files")) (not $azure.configSecret.name) (not $azure.configHostPath) }}
+  {{- include "hawser.grant" (merge (dict "name" (print $name "-azure-config") "namespace" "kube-system" "rules" (include "hawser.rules.azure" .)) $grant) }}
+{{- end }}
+{{- if $drivers.vsphere }}
+  {{- $namespace := ternary .Values.providers.vsphere.namespace "*" .Values.providers.vsphere.namespacedRole }}
+  {{- include "hawser.grant" (merge (dict "name" (print $name "-vsphere") "namespace" $namespace "rules" (include "hawser.rules.vsphere" .)) $grant) }}
+{{- end }}
+{{- include "hawser.grant" (merge (dict "name" $name "namespace" .Release.Namespace "rules" (include "hawser.rules.leases" .)) $grant) }}

@@ -72,7 +72,7 @@ spec:
       {{- end }}
       containers:
         - name: hawser
-          {{- include "hawser.image" . | nindent 10 }}
+          {{- include "hawser.controller.image" . | nindent 10 }}
           args:
             - controller
             - --provider={{ keys $drivers | sortAlpha | join "," }}

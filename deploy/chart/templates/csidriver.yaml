@@ -7,15 +7,16 @@
 apiVersion: storage.k8s.io/v1
 kind: CSIDriver
 metadata:
-  name: {{ $driver.name }}
+  name: {{ toYaml $driver.name }}
   labels:
     {{- include "hawser.labels" $ | nindent 4 }}
   annotations:
     helm.sh/resource-policy: keep
 spec:
-  attachRequired: {{ $driver.csiDriver.attachRequired }}
-  podInfoOnMount: {{ $driver.csiDriver.podInfoOnMount }}
-  fsGroupPolicy: {{ $driver.csiDriver.fsGroupPolicy }}
+  {{- toYaml $driver.csiDriver | nindent 2 }}
+  {{- if and $driver.vendorNodeFields (not (get $.Values.providers $provider).node.enabled) }}
+  {{- toYaml $driver.vendorNodeFields | nindent 2 }}
+  {{- end }}
   seLinuxMount: {{ $values.seLinuxMount }}
   {{- if and $driver.refreshesLimit (semverCompare ">=1.34.0-0" $.Capabilities.KubeVersion.Version) }}
   nodeAllocatableUpdatePeriodSeconds: 300

@@ -1,14 +1,13 @@
-{{- $taints := list -}}
-{{- range include "hawser.node.drivers" . | fromYaml }}{{ $taints = append $taints .startupTaint }}{{ end -}}
-{{- if and $taints .Values.node.admissionPolicy.enabled (semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version) }}
-{{- $name := printf "%s-node" (include "hawser.fullname" .) -}}
+{{- range $name, $taints := include "hawser.node.accounts" . | fromYaml }}
+{{- if and $taints $.Values.node.admissionPolicy.enabled (semverCompare ">=1.30.0-0" $.Capabilities.KubeVersion.Version) }}
+---
 # RBAC cannot narrow a patch to one Node or one field, and the plugin's token is on every node.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
   name: {{ $name }}
   labels:
-    {{- include "hawser.labels" . | nindent 4 }}
+    {{- include "hawser.labels" $ | nindent 4 }}
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -16,7 +15,7 @@ spec:
       - {apiGroups: [""], apiVersions: [v1], resources: [nodes], operations: [UPDATE]}
   matchConditions:
     - name: node-plugin
-      expression: request.userInfo.username == "system:serviceaccount:{{ .Release.Namespace }}:{{ $name }}"
+      expression: request.userInfo.username == "system:serviceaccount:{{ $.Release.Namespace }}:{{ $name }}"
   variables:
     - name: startupTaints
       expression: {{ toJson $taints | squote }}
@@ -50,8 +49,9 @@ kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: {{ $name }}
   labels:
-    {{- include "hawser.labels" . | nindent 4 }}
+    {{- include "hawser.labels" $ | nindent 4 }}
 spec:
   policyName: {{ $name }}
   validationActions: [Deny]
+{{- end }}
 {{- end }}

@@ -18,7 +18,7 @@ spec:
         - alert: HawserNoLeader
           expr: absent(hawser_leader{ {{- $ours }}, driver="{{ .name }}"} == 1)
           for: 5m
-          labels: {severity: critical, namespace: {{ quote $.Release.Namespace }}, driver: {{ .name }}}
+          labels: {severity: critical, namespace: {{ quote $.Release.Namespace }}, driver: {{ quote .name }}}
           annotations:
             summary: No replica of Hawser acts for {{ .name }}.
             description: Unless the vendor's controller runs, no volume is made or moved. See the controller's log.

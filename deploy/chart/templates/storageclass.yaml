@@ -1,6 +1,13 @@
 {{- range $provider, $driver := include "hawser.drivers" . | fromYaml }}
 {{- $class := (get $.Values.providers $provider).storageClass }}
 {{- if $class.create }}
+{{- $parameters := deepCopy ($class.parameters | default dict) }}
+{{- if eq $provider "rbd" }}
+  {{- range list "provisioner" "controller-publish" "controller-expand" "node-stage" }}
+    {{- $prefix := printf "csi.storage.k8s.io/%s-secret-" . }}
+    {{- $_ := merge $parameters (dict (print $prefix "name") $.Values.providers.rbd.classSecretName (print $prefix "namespace") $.Release.Namespace) }}
+  {{- end }}
+{{- end }}
 ---
 apiVersion: storage.k8s.io/v1
 kind: StorageClass
@@ -12,11 +19,11 @@ metadata:
   annotations:
     storageclass.kubernetes.io/is-default-class: "true"
   {{- end }}
-provisioner: {{ $driver.name }}
+provisioner: {{ toYaml $driver.name }}
 volumeBindingMode: WaitForFirstConsumer
 allowVolumeExpansion: true
 reclaimPolicy: {{ $class.reclaimPolicy }}
-{{- with $class.parameters }}
+{{- with $parameters }}
 parameters:
   {{- toYaml . | nindent 2 }}
 {{- end }}

@@ -36,7 +36,7 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: hawser-node}
 subjects:
-  - {kind: ServiceAccount, name: hawser-node, namespace: "kube-system"}
+  - {kind: ServiceAccount, name: "hawser-node", namespace: "kube-system"}
 ---
 # RBAC cannot narrow a patch to one Node or one field, and the plugin's token is on every node.
 apiVersion: admissionregistration.k8s.io/v1

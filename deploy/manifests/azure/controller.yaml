@@ -91,7 +91,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: hawser-azure-config
-  namespace: kube-system
+  namespace: "kube-system"
   labels:
     app.kubernetes.io/name: hawser
     app.kubernetes.io/instance: "hawser"
@@ -121,7 +121,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: hawser-azure-config
-  namespace: kube-system
+  namespace: "kube-system"
   labels:
     app.kubernetes.io/name: hawser
     app.kubernetes.io/instance: "hawser"

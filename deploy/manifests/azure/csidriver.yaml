@@ -11,6 +11,6 @@ metadata:
     helm.sh/resource-policy: keep
 spec:
   attachRequired: true
-  podInfoOnMount: false
   fsGroupPolicy: File
+  podInfoOnMount: false
   seLinuxMount: false

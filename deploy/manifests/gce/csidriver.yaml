@@ -11,6 +11,6 @@ metadata:
     helm.sh/resource-policy: keep
 spec:
   attachRequired: true
-  podInfoOnMount: false
   fsGroupPolicy: ReadWriteOnceWithFSType
+  podInfoOnMount: false
   seLinuxMount: false
