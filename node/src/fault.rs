@@ -2,7 +2,7 @@
 
 use std::{io, path::PathBuf};
 
-use hawser_provider::Size;
+use hawser_provider::{ErrorClass, Size};
 
 use crate::own_node::UNSTAGE_BUSY;
 
@@ -86,6 +86,38 @@ pub(crate) enum Fault {
     #[error("{device} cannot grow now: {because}")]
     CannotGrow { device: String, because: String },
 
+    /// A provider's own words, for a failure that may pass.
+    #[error("{0}")]
+    Backend(String),
+
+    #[error(
+        "the volume is not mapped on this node, and only a stage has the key to map it. Delete its pods on this node, so \
+         that kubelet stages it again"
+    )]
+    NotMapped,
+
+    #[error("{device} is still in use ({holder}), and is never unmapped by force")]
+    InUse { device: String, holder: String },
+
+    #[error("{fault}. The volume may still be mapped: {because}")]
+    LeftMapped { fault: Box<Fault>, because: Box<Fault> },
+
+    #[error("cannot read the share's key from Secret {secret}: {cause}")]
+    Key { secret: String, cause: String },
+
+    #[error("cannot reach {server} on port {port}: {cause}. Check the name, and the firewalls on the way")]
+    Unreachable { server: String, port: u16, cause: String },
+
+    #[error("{0} does not answer. Check the server, and the network between it and this node")]
+    Hung(String),
+
+    #[error(
+        "the share has no working mount at {}, and mounting it again failed: {fault}. If it has a node-stage secret, \
+         delete its pods on this node, so that kubelet stages it again",
+        .path.display()
+    )]
+    NotStaged { path: PathBuf, fault: Box<Fault> },
+
     #[error("{command} failed: {output}")]
     Tool { command: String, output: String },
 
@@ -141,10 +173,12 @@ impl<T, E: Into<io::Error>> Context<T> for Result<T, E> {
 
 impl From<hawser_provider::Error> for Fault {
     fn from(error: hawser_provider::Error) -> Self {
-        Self::Invalid(match error.advice {
+        let is_final = error.class == ErrorClass::Invalid && !error.may_have_happened;
+        let text = match error.advice {
             Some(advice) => format!("{}. {advice}", error.cause),
             None => error.cause,
-        })
+        };
+        if is_final { Self::Invalid(text) } else { Self::Backend(text) }
     }
 }
 
@@ -166,12 +200,23 @@ impl From<Fault> for tonic::Status {
             | Fault::NotFormatted { .. }
             | Fault::NeedsRepair { .. }
             | Fault::Busy { .. }
+            | Fault::NotMapped
+            | Fault::InUse { .. }
+            | Fault::NotStaged { .. }
             | Fault::Leftovers(_) => Code::FailedPrecondition,
-            Fault::Mount { .. } | Fault::Broken { .. } | Fault::Tool { .. } | Fault::Io { .. } => {
-                Code::Internal
-            }
+            Fault::Mount { .. }
+            | Fault::Broken { .. }
+            | Fault::Tool { .. }
+            | Fault::Io { .. }
+            | Fault::Key { .. }
+            | Fault::Unreachable { .. } => Code::Internal,
             // After these, kubelet assumes that something may be mounted, and cleans up.
-            Fault::NotGrownYet { .. } | Fault::Stopping | Fault::Panic => Code::Unavailable,
+            Fault::NotGrownYet { .. }
+            | Fault::Backend(_)
+            | Fault::LeftMapped { .. }
+            | Fault::Hung(_)
+            | Fault::Stopping
+            | Fault::Panic => Code::Unavailable,
         };
         Self::new(code, fault.to_string())
     }

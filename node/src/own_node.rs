@@ -2,13 +2,13 @@
 
 use std::{sync::Arc, time::Duration};
 
-use hawser_provider::{Enrolment, MachineId, NodeFacts, NodeRules};
+use hawser_provider::{Enrolment, MachineId, NodeFacts, NodeRules, Reach, Segment};
 use k8s_openapi::api::{core::v1::Node, storage::v1::CSINode};
 use kube::{
     Api, ResourceExt,
     api::{Patch, PatchParams},
 };
-use serde::Deserialize;
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::json;
 use tokio::{
     sync::watch,
@@ -34,11 +34,13 @@ pub(crate) struct OwnNode {
 }
 
 #[derive(Debug, thiserror::Error)]
-enum Setback {
+pub(crate) enum Setback {
     #[error("{}", .0.message)]
     Refused(Box<kube::core::Status>),
     #[error("cannot reach the API server: {0}")]
     Unreachable(String),
+    #[error("Hawser's controller has not put this machine's topology in the Node's annotation {0} yet")]
+    Unplaced(String),
     #[error(transparent)]
     Incomplete(#[from] hawser_provider::Error),
 }
@@ -57,7 +59,10 @@ impl OwnNode {
             match self.read_enrolment().await {
                 Ok((enrolment, source)) => {
                     let due = *limit_due.get_or_insert_with(|| Instant::now() + self.settings.limit_wait);
-                    if source != LimitSource::Table || Instant::now() >= due {
+                    // The controller has a figure only where it attaches.
+                    let is_awaited =
+                        source == LimitSource::Table && matches!(self.rules.reach(), Reach::Attached);
+                    if !is_awaited || Instant::now() >= due {
                         let (id, limit) = (&enrolment.node_id, enrolment.volume_limit);
                         tracing::info!(id, limit, limit_from = ?source, "read the Node");
                         self.enrolment.send_replace(Some(enrolment));
@@ -84,11 +89,24 @@ impl OwnNode {
         self.enrolment.borrow().clone()
     }
 
+    pub(crate) fn has_topology(&self) -> bool {
+        self.enrolment.borrow().as_ref().is_some_and(|told| !told.topology.is_empty())
+    }
+
     async fn read_enrolment(&self) -> Result<(Enrolment, LimitSource), Setback> {
         let node = self.read().await?;
         let provider_id = node.spec.as_ref().and_then(|spec| spec.provider_id.as_deref());
         let facts = NodeFacts { name: &self.settings.node_name, provider_id, labels: node.labels() };
-        let enrolment = self.rules.enrol(facts)?;
+        let mut enrolment = self.rules.enrol(facts)?;
+        if self.rules.is_told_its_place() {
+            let key = format!("hawser.dev/place.{}", self.rules.driver());
+            let record = node.annotations().get(&key);
+            match record.and_then(|record| published_place(record, enrolment.machine.as_ref())) {
+                Some(place) => enrolment.topology = place,
+                None if enrolment.topology.is_empty() => return Err(Setback::Unplaced(key)),
+                None => {}
+            }
+        }
         let record = node.annotations().get(&format!("hawser.dev/volume-limit.{}", self.rules.driver()));
         let published = record.and_then(|record| published_limit(record, enrolment.machine.as_ref()));
         let (volume_limit, source) = match (self.settings.volume_limit, published) {
@@ -139,8 +157,10 @@ impl OwnNode {
             .into_iter()
             .flat_map(|node| node.spec.drivers)
             .find(|entry| entry.name == self.rules.driver());
-        let visible = entry.and_then(|entry| u32::try_from(entry.allocatable?.count?).ok());
-        Ok(self.enrolment.borrow().as_ref().is_some_and(|told| Some(told.volume_limit) == visible))
+        // Kubelet writes no count for a limit of 0.
+        let visible =
+            entry.map(|entry| i64::from(entry.allocatable.and_then(|limit| limit.count).unwrap_or(0)));
+        Ok(self.enrolment.borrow().as_ref().is_some_and(|told| Some(i64::from(told.volume_limit)) == visible))
     }
 
     pub(crate) async fn allows_busy_unstage(&self, handle: &str) -> bool {
@@ -162,7 +182,7 @@ enum LimitSource {
     Table,
 }
 
-async fn ask<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, Setback> {
+pub(crate) async fn ask<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, Setback> {
     match timeout(REQUEST_DEADLINE, request).await {
         Ok(Ok(answer)) => Ok(answer),
         Ok(Err(kube::Error::Api(status))) => Err(Setback::Refused(status)),
@@ -171,18 +191,38 @@ async fn ask<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, Set
     }
 }
 
-/// The controller's figure, unless it is for a machine that this Node had before.
-fn published_limit(record: &str, machine: Option<&MachineId>) -> Option<u32> {
+/// What an annotation of the controller's says, unless it is for a machine that this Node had before.
+fn published<T: DeserializeOwned>(record: &str, machine: Option<&MachineId>) -> Option<T> {
     #[derive(Deserialize)]
-    struct Record {
+    struct Record<T> {
         v: u32,
         machine: MachineId,
+        #[serde(flatten)]
+        says: T,
+    }
+
+    let record: Record<T> = serde_json::from_str(record).ok()?;
+    (record.v == 1 && machine.is_none_or(|machine| *machine == record.machine)).then_some(record.says)
+}
+
+fn published_limit(record: &str, machine: Option<&MachineId>) -> Option<u32> {
+    #[derive(Deserialize)]
+    struct Limit {
         limit: i32,
     }
 
-    let record: Record = serde_json::from_str(record).ok()?;
-    let applies = record.v == 1 && machine.is_none_or(|machine| *machine == record.machine);
-    u32::try_from(record.limit).ok().filter(|limit| applies && *limit > 0)
+    let Limit { limit } = published(record, machine)?;
+    u32::try_from(limit).ok().filter(|limit| *limit > 0)
+}
+
+/// It is empty in a cluster without zones.
+fn published_place(record: &str, machine: Option<&MachineId>) -> Option<Segment> {
+    #[derive(Deserialize)]
+    struct Place {
+        place: Segment,
+    }
+
+    published(record, machine).map(|Place { place }| place)
 }
 
 #[cfg(test)]
@@ -197,5 +237,13 @@ mod tests {
         assert_eq!(limit(r#"{"v":2,"machine":"m","limit":25}"#), None);
         assert_eq!(limit(r#"{"v":1,"machine":"m","limit":0}"#), None);
         assert_eq!(limit("25"), None);
+    }
+
+    #[test]
+    fn an_empty_place_is_an_answer_and_a_missing_one_is_not() {
+        let place = |record| published_place(record, Some(&MachineId::new("m")));
+        assert_eq!(place(r#"{"v":1,"machine":"m","place":{}}"#), Some(Segment::new()));
+        assert_eq!(place(r#"{"v":1,"machine":"m"}"#), None);
+        assert_eq!(place(r#"{"v":1,"machine":"earlier","place":{"zone":"a"}}"#), None);
     }
 }

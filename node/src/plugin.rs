@@ -8,8 +8,9 @@ use tonic::service::Routes;
 
 use crate::{
     Settings,
-    grpc::{Csi, Registrar, Socket, Verdict},
+    grpc::{Csi, Registrar, Socket, Steps, Verdict},
     own_node::OwnNode,
+    shares::Shares,
     volumes::Volumes,
     wire::{
         csi::{identity_server::IdentityServer, node_server::NodeServer},
@@ -51,10 +52,11 @@ impl Readiness {
 
 impl Plugin {
     pub fn new(client: kube::Client, rules: Arc<dyn NodeRules>, settings: Settings) -> Self {
-        let node = Arc::new(OwnNode::new(client, Arc::clone(&rules), settings.clone()));
+        let node = Arc::new(OwnNode::new(client.clone(), Arc::clone(&rules), settings.clone()));
         let volumes = Volumes::new(Arc::clone(&rules), &settings);
         let driver = rules.driver();
-        let csi = Arc::new(Csi::new(rules, Arc::clone(&node), volumes));
+        let csi =
+            Arc::new(Csi::new(Arc::clone(&node), Steps { rules, volumes, shares: Shares::new(client) }));
         Self { driver, settings, node, csi, verdict: watch::Sender::new(Verdict::Awaited) }
     }
 

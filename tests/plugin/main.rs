@@ -9,6 +9,7 @@ mod devices;
 mod growth;
 mod guests;
 mod jobs;
+mod mapped;
 mod mounts;
 mod registration;
 mod stats;

@@ -6,94 +6,47 @@ use std::{
     time::Instant,
 };
 
-use hawser_provider::{NodeRules, Size};
+use hawser_provider::{Reach, Size};
 use tonic::{Request, Response, Result, Status};
 
-use super::requests;
+use super::{
+    change::{Change, Steps},
+    requests,
+};
 use crate::{
     fault::Fault,
     host::{MountTable, mount},
     jobs::Jobs,
     own_node::OwnNode,
-    volumes::{Amounts, Stats, Volume, Volumes},
+    volumes::{Amounts, Stats},
     wire::csi::{identity_server::Identity, node_server::Node, volume_usage::Unit, *},
 };
 
 pub(crate) struct Csi {
-    rules: Arc<dyn NodeRules>,
     node: Arc<OwnNode>,
-    volumes: Arc<Volumes>,
+    steps: Arc<Steps>,
     changes: Jobs<Change, Option<Size>>,
     /// Apart from changes, so that a long one does not hold up kubelet's metrics.
     readings: Jobs<PathBuf, Stats>,
 }
 
-#[derive(Clone, PartialEq)]
-enum Change {
-    Stage(Volume),
-    Publish { volume: Volume, target: PathBuf, read_only: bool },
-    Expand { path: PathBuf, required: Size },
-    Unpublish { target: PathBuf },
-    Unstage { staging: PathBuf, even_if_busy: bool },
-}
-
-impl Change {
-    fn name(&self) -> &'static str {
-        match self {
-            Self::Stage(_) => "stage",
-            Self::Publish { .. } => "publish",
-            Self::Expand { .. } => "expand",
-            Self::Unpublish { .. } => "unpublish",
-            Self::Unstage { .. } => "unstage",
-        }
-    }
-
-    /// An expand yields the new size.
-    fn make(self, volumes: &Volumes, handle: &str) -> Result<Option<Size>, Fault> {
-        let resolved = |volume: Volume| Volume { staging: mount::resolve(&volume.staging), ..volume };
-        match self {
-            Self::Stage(volume) => volumes.stage(&resolved(volume))?,
-            Self::Publish { volume, target, read_only } => {
-                volumes.publish(&resolved(volume), &mount::resolve(&target), read_only)?;
-            }
-            Self::Expand { path, required } => {
-                return volumes.expand(handle, &mount::resolve(&path), required).map(Some);
-            }
-            Self::Unpublish { target } => mount::clear(&mount::resolve(&target))?,
-            Self::Unstage { staging, even_if_busy } => {
-                volumes.unstage(handle, &mount::resolve(&staging), even_if_busy)?
-            }
-        }
-        Ok(None)
-    }
-}
-
 impl Csi {
-    pub(crate) fn new(rules: Arc<dyn NodeRules>, node: Arc<OwnNode>, volumes: Volumes) -> Self {
-        Self { rules, node, volumes: Arc::new(volumes), changes: Jobs::default(), readings: Jobs::default() }
+    pub(crate) fn new(node: Arc<OwnNode>, steps: Steps) -> Self {
+        Self { node, steps: Arc::new(steps), changes: Jobs::default(), readings: Jobs::default() }
     }
 
     pub(crate) async fn drain(&self) {
         self.changes.drain().await;
     }
 
-    async fn mount(
-        &self,
-        request: NodeStageVolumeRequest,
-        change: impl FnOnce(Volume) -> Change,
-    ) -> Result<(), Fault> {
-        let volume = requests::volume(&*self.rules, request)?;
-        self.change(&volume.handle.clone(), change(volume)).await.map(drop)
-    }
-
     /// The job logs its own outcome, since its caller may have gone.
     async fn change(&self, handle: &str, change: Change) -> Result<Option<Size>, Fault> {
-        let (volumes, volume) = (Arc::clone(&self.volumes), handle.to_owned());
+        let (steps, volume) = (Arc::clone(&self.steps), handle.to_owned());
         let work = move |change: Change| {
             let _span = tracing::error_span!("job", call = change.name(), volume).entered();
             let started = Instant::now();
-            change
-                .make(&volumes, &volume)
+            steps
+                .make(change, &volume)
                 .inspect(|_| tracing::info!(took = ?started.elapsed(), "done"))
                 .inspect_err(|fault| tracing::warn!(%fault, "failed"))
         };
@@ -108,7 +61,7 @@ impl Identity for Csi {
         _: Request<GetPluginInfoRequest>,
     ) -> Result<Response<GetPluginInfoResponse>> {
         let vendor_version = concat!("hawser-", env!("CARGO_PKG_VERSION")).into();
-        Ok(Response::new(GetPluginInfoResponse { name: self.rules.driver().into(), vendor_version }))
+        Ok(Response::new(GetPluginInfoResponse { name: self.steps.rules.driver().into(), vendor_version }))
     }
 
     async fn get_plugin_capabilities(
@@ -117,11 +70,11 @@ impl Identity for Csi {
     ) -> Result<Response<GetPluginCapabilitiesResponse>> {
         use plugin_capability::{Service, Type, VolumeExpansion, service, volume_expansion};
 
-        let capabilities = [
-            Type::Service(Service { r#type: service::Type::VolumeAccessibilityConstraints.into() }),
-            Type::VolumeExpansion(VolumeExpansion { r#type: volume_expansion::Type::Online.into() }),
-        ];
-        let capabilities = capabilities.map(|kind| PluginCapability { r#type: Some(kind) }).into();
+        let topology =
+            Type::Service(Service { r#type: service::Type::VolumeAccessibilityConstraints.into() });
+        let growth = Type::VolumeExpansion(VolumeExpansion { r#type: volume_expansion::Type::Online.into() });
+        let kinds = self.node.has_topology().then_some(topology).into_iter().chain([growth]);
+        let capabilities = kinds.map(|kind| PluginCapability { r#type: Some(kind) }).collect();
         Ok(Response::new(GetPluginCapabilitiesResponse { capabilities }))
     }
 
@@ -138,7 +91,8 @@ impl Node for Csi {
     ) -> Result<Response<NodeStageVolumeResponse>> {
         let request = request.into_inner();
         let staging = requests::path("staging_target_path", &request.staging_target_path)?;
-        self.mount(request, Change::Stage).await.map_err(|fault| failed_mount(fault, &staging))?;
+        let handle = requests::handle(request.volume_id.clone())?;
+        self.change(&handle, Change::Stage(request)).await.map_err(|fault| failed_mount(fault, &staging))?;
         Ok(Response::new(NodeStageVolumeResponse {}))
     }
 
@@ -164,16 +118,10 @@ impl Node for Csi {
     ) -> Result<Response<NodePublishVolumeResponse>> {
         let request = request.into_inner();
         let target = requests::path("target_path", &request.target_path)?;
-        let as_staged = NodeStageVolumeRequest {
-            volume_id: request.volume_id,
-            publish_context: request.publish_context,
-            staging_target_path: request.staging_target_path,
-            volume_capability: request.volume_capability,
-            volume_context: request.volume_context,
-        };
+        let (handle, read_only) = (requests::handle(request.volume_id.clone())?, request.readonly);
         let publish =
-            |volume| Change::Publish { volume, target: target.clone(), read_only: request.readonly };
-        self.mount(as_staged, publish).await.map_err(|fault| match fault {
+            Change::Publish { volume: requests::as_staged(request)?, target: target.clone(), read_only };
+        self.change(&handle, publish).await.map_err(|fault| match fault {
             // CSI prescribes this one's code, and kubelet knows of the mount that is in the way.
             Fault::OtherMode { .. } => fault.into(),
             _ => failed_mount(fault, &target),
@@ -199,9 +147,8 @@ impl Node for Csi {
         let request = request.into_inner();
         let (handle, path) =
             (requests::handle(request.volume_id)?, requests::volume_path(&request.volume_path)?);
-        let volumes = Arc::clone(&self.volumes);
-        let stats =
-            self.readings.run(&handle, path, move |path| volumes.stats(&mount::resolve(&path))).await?;
+        let steps = Arc::clone(&self.steps);
+        let stats = self.readings.run(&handle, path, move |path| steps.stats(&path)).await?;
         let usage = [(Unit::Bytes, stats.bytes), (Unit::Inodes, stats.inodes)];
         Ok(Response::new(NodeGetVolumeStatsResponse {
             usage: usage.into_iter().filter_map(|(unit, amounts)| Some(usage_of(unit, amounts?))).collect(),
@@ -221,8 +168,11 @@ impl Node for Csi {
             (requests::handle(request.volume_id)?, requests::volume_path(&request.volume_path)?);
         let required = u64::try_from(request.capacity_range.unwrap_or_default().required_bytes)
             .map_err(|_| Status::invalid_argument("required_bytes is negative"))?;
-        let reached =
-            self.change(&handle, Change::Expand { path, required: Size::from_bytes(required) }).await?;
+        let staging = Some(&request.staging_target_path).filter(|staging| !staging.is_empty());
+        let staging = staging.map(|staging| requests::path("staging_target_path", staging)).transpose()?;
+        let reached = self
+            .change(&handle, Change::Expand { path, staging, required: Size::from_bytes(required) })
+            .await?;
         Ok(Response::new(NodeExpandVolumeResponse {
             capacity_bytes: signed(reached.unwrap_or_default().bytes()),
         }))
@@ -234,9 +184,13 @@ impl Node for Csi {
     ) -> Result<Response<NodeGetCapabilitiesResponse>> {
         use node_service_capability::{Rpc, Type, rpc::Type as Call};
 
-        let capabilities =
-            [Call::StageUnstageVolume, Call::GetVolumeStats, Call::ExpandVolume, Call::VolumeCondition]
-                .map(|rpc| NodeServiceCapability { r#type: Some(Type::Rpc(Rpc { r#type: rpc.into() })) });
+        let of_reach = match self.steps.rules.reach() {
+            // A share grows on its server, and kubelet cannot change the owners of files on SMB.
+            Reach::Shared(_) => Call::VolumeMountGroup,
+            _ => Call::ExpandVolume,
+        };
+        let capabilities = [Call::StageUnstageVolume, Call::GetVolumeStats, of_reach, Call::VolumeCondition]
+            .map(|rpc| NodeServiceCapability { r#type: Some(Type::Rpc(Rpc { r#type: rpc.into() })) });
         Ok(Response::new(NodeGetCapabilitiesResponse { capabilities: capabilities.into() }))
     }
 
@@ -246,7 +200,8 @@ impl Node for Csi {
         Ok(Response::new(NodeGetInfoResponse {
             node_id: enrolment.node_id,
             max_volumes_per_node: enrolment.volume_limit.into(),
-            accessible_topology: Some(Topology { segments: enrolment.topology }),
+            accessible_topology: Some(Topology { segments: enrolment.topology })
+                .filter(|topology| !topology.segments.is_empty()),
         }))
     }
 }

@@ -1,16 +1,20 @@
-//! Checks CSI's messages, and turns them into what `volumes` works with.
+//! Checks CSI's messages, and turns them into what `volumes` and `shares` work with.
 
-use std::path::{Component, Path, PathBuf};
+use std::{
+    collections::BTreeMap,
+    path::{Component, Path, PathBuf},
+};
 
-use hawser_provider::{COPIED_FROM, NodeRules, PUBLISHED_SIZE, Properties, Size};
+use hawser_provider::{COPIED_FROM, NodeRules, PUBLISHED_SIZE, Properties, Reach, Size};
 
 use crate::{
     fault::{Fault, Result},
     filesystem::FsType,
-    host::MountOptions,
-    volumes::{Filesystem, Volume},
+    host::{MountOptions, mount},
+    shares::{self, SharedVolume},
+    volumes::{Filesystem, Volume, mount_point},
     wire::csi::{
-        NodeStageVolumeRequest, VolumeCapability,
+        NodePublishVolumeRequest, NodeStageVolumeRequest, VolumeCapability,
         volume_capability::{AccessType, access_mode::Mode},
     },
 };
@@ -18,19 +22,73 @@ use crate::{
 /// Far above any cloud's.
 const MAX_HANDLE_BYTES: usize = 1024;
 
+/// Kubelet's mark on a volume that a pod declares with `csi:`.
+const EPHEMERAL: &str = "csi.storage.k8s.io/ephemeral";
+
 pub(super) fn volume(rules: &dyn NodeRules, request: NodeStageVolumeRequest) -> Result<Volume> {
     let handle = handle(request.volume_id)?;
-    let staging = path("staging_target_path", &request.staging_target_path)?;
-    let capability = request.volume_capability.ok_or_else(|| missing("volume_capability"))?;
+    let staging = mount::resolve(&path("staging_target_path", &request.staging_target_path)?);
+    let (mode, access) = access(request.volume_capability)?;
     let mut layout = rules.layout(&request.volume_context)?;
     layout.is_copy |= request.volume_context.contains_key(COPIED_FROM);
     Ok(Volume {
-        filesystem: filesystem(capability, layout.fs_type.as_deref())?,
+        filesystem: filesystem(mode, access, layout.fs_type.as_deref())?,
         size: published_size(&request.publish_context)?,
+        mount_point: match rules.reach() {
+            Reach::Mapped(mapper) => mount_point(mapper, &handle, &staging)?,
+            _ => staging.clone(),
+        },
+        is_for_readers: is_for_readers(mode),
+        is_shared: matches!(
+            mode,
+            Mode::MultiNodeReaderOnly | Mode::MultiNodeSingleWriter | Mode::MultiNodeMultiWriter
+        ),
+        attributes: request.volume_context,
         published: request.publish_context,
+        secrets: request.secrets.into_iter().collect(),
         handle,
         layout,
         staging,
+    })
+}
+
+/// Its `fsType` is not looked at: provisioners fill in ext4 by default.
+pub(super) fn share(request: NodeStageVolumeRequest) -> Result<SharedVolume> {
+    let (mode, AccessType::Mount(wanted)) = access(request.volume_capability)? else {
+        return Err(Fault::Invalid("a file share cannot have volumeMode: Block".into()));
+    };
+    let mut options = shares::parse_options(&wanted.mount_flags)?;
+    if is_for_readers(mode) {
+        options.make_read_only();
+    }
+    let group = Some(&wanted.volume_mount_group).filter(|group| !group.is_empty()).map(|group| {
+        let id = group.parse::<i32>().ok().and_then(|id| u32::try_from(id).ok());
+        id.ok_or_else(|| Fault::Invalid(format!("fsGroup {group:?} is not a group's number")))
+    });
+    Ok(SharedVolume {
+        handle: handle(request.volume_id)?,
+        staging: mount::resolve(&path("staging_target_path", &request.staging_target_path)?),
+        attributes: request.volume_context,
+        secrets: request.secrets.into_iter().collect(),
+        group: group.transpose()?,
+        options,
+    })
+}
+
+/// What a publish says of the volume itself.
+pub(super) fn as_staged(request: NodePublishVolumeRequest) -> Result<NodeStageVolumeRequest> {
+    // A pod writes the attributes of such a volume itself, so they could name anyone's Secret.
+    if request.volume_context.get(EPHEMERAL).is_some_and(|mark| mark == "true") {
+        let why = "inline (ephemeral) `csi` volumes are not supported. Use a PersistentVolume and a claim";
+        return Err(Fault::Invalid(why.into()));
+    }
+    Ok(NodeStageVolumeRequest {
+        volume_id: request.volume_id,
+        publish_context: request.publish_context,
+        staging_target_path: request.staging_target_path,
+        volume_capability: request.volume_capability,
+        secrets: BTreeMap::new(),
+        volume_context: request.volume_context,
     })
 }
 
@@ -60,20 +118,28 @@ pub(super) fn volume_path(text: &str) -> Result<PathBuf> {
         .map_err(|fault| if text.is_empty() { fault } else { Fault::NotMounted(text.into()) })
 }
 
-fn filesystem(capability: VolumeCapability, attribute: Option<&str>) -> Result<Option<Filesystem>> {
+fn access(capability: Option<VolumeCapability>) -> Result<(Mode, AccessType)> {
+    let capability = capability.ok_or_else(|| missing("volume_capability"))?;
     let mode = capability.access_mode.ok_or_else(|| missing("volume_capability.access_mode"))?.mode();
-    let mount = match capability.access_type.ok_or_else(|| missing("volume_capability.access_type"))? {
-        AccessType::Block(_) => return Ok(None),
-        AccessType::Mount(mount) => mount,
-    };
+    match capability.access_type.ok_or_else(|| missing("volume_capability.access_type"))? {
+        AccessType::Mount(_) if mode == Mode::Unknown => Err(missing("a known access mode")),
+        access => Ok((mode, access)),
+    }
+}
+
+fn is_for_readers(mode: Mode) -> bool {
+    matches!(mode, Mode::SingleNodeReaderOnly | Mode::MultiNodeReaderOnly)
+}
+
+fn filesystem(mode: Mode, access: AccessType, attribute: Option<&str>) -> Result<Option<Filesystem>> {
+    let AccessType::Mount(mount) = access else { return Ok(None) };
     let mut options = MountOptions::parse(&mount.mount_flags)?;
     match mode {
-        Mode::SingleNodeReaderOnly | Mode::MultiNodeReaderOnly => options.make_read_only(),
+        _ if is_for_readers(mode) => options.make_read_only(),
         Mode::MultiNodeMultiWriter | Mode::MultiNodeSingleWriter if !options.is_read_only() => {
             let why = "ext and XFS are corrupted when several nodes mount them. Use volumeMode: Block with ReadWriteMany";
             return Err(Fault::Invalid(why.into()));
         }
-        Mode::Unknown => return Err(missing("a known access mode")),
         _ => {}
     }
     let name = Some(attribute.unwrap_or(&mount.fs_type)).filter(|name| !name.trim().is_empty());
@@ -81,9 +147,7 @@ fn filesystem(capability: VolumeCapability, attribute: Option<&str>) -> Result<O
         FsType::named(name)
             .ok_or_else(|| Fault::Invalid(format!("fsType {name:?} is not ext2, ext3, ext4 or xfs")))
     });
-    let is_shared =
-        matches!(mode, Mode::MultiNodeReaderOnly | Mode::MultiNodeSingleWriter | Mode::MultiNodeMultiWriter);
-    Ok(Some(Filesystem { fs_type: fs_type.transpose()?, options, is_shared }))
+    Ok(Some(Filesystem { fs_type: fs_type.transpose()?, options }))
 }
 
 fn published_size(published: &Properties) -> Result<Option<Size>> {
@@ -102,16 +166,12 @@ fn missing(field: &str) -> Fault {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::wire::csi::volume_capability::{AccessMode, MountVolume};
+    use crate::wire::csi::volume_capability::MountVolume;
 
     fn asked(mode: Mode, fs_type: &str, attribute: Option<&str>) -> Result<Filesystem> {
-        let access_type =
-            AccessType::Mount(MountVolume { fs_type: fs_type.into(), mount_flags: vec!["rw".into()] });
-        let capability = VolumeCapability {
-            access_type: Some(access_type),
-            access_mode: Some(AccessMode { mode: mode.into() }),
-        };
-        filesystem(capability, attribute).map(Option::unwrap)
+        let mount =
+            MountVolume { fs_type: fs_type.into(), mount_flags: vec!["rw".into()], ..Default::default() };
+        filesystem(mode, AccessType::Mount(mount), attribute).map(Option::unwrap)
     }
 
     #[test]

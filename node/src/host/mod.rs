@@ -1,6 +1,7 @@
 //! The kernel and the programs of this machine.
 
 mod device;
+mod errand;
 mod holders;
 pub(crate) mod mount;
 mod mount_options;
@@ -14,6 +15,7 @@ use std::{
 };
 
 pub(crate) use device::{Device, Number};
+pub(crate) use errand::Errand;
 pub(crate) use holders::holders;
 pub(crate) use mount_options::MountOptions;
 pub(crate) use mount_table::{Mount, MountTable};

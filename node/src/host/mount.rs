@@ -80,7 +80,7 @@ fn bind(source: &Path, point: &Path) -> Result<()> {
     mount::mount_bind(source, point).or_cannot(|| format!("bind {} to {}", source.display(), point.display()))
 }
 
-fn make_folder(path: &Path) -> Result<()> {
+pub(crate) fn make_folder(path: &Path) -> Result<()> {
     DirBuilder::new()
         .recursive(true)
         .mode(0o750)

@@ -32,6 +32,11 @@ impl Sysfs {
         Block::in_folder(&self.0.join("dev/block").join(number.to_string()))
     }
 
+    /// The disk that the kernel calls `name`.
+    pub(crate) fn named(&self, name: &str) -> Option<Block> {
+        Block::in_folder(&self.0.join("block").join(name))
+    }
+
     pub(crate) fn disks(&self) -> Result<Vec<Block>> {
         let all = self.0.join("dev/block");
         let mut disks = blocks_under(&all).or_cannot(|| format!("list {}", all.display()))?;
@@ -130,7 +135,7 @@ impl Block {
 
     /// Has the kernel ask the disk for its size and identity again. A disk has one of these controls at most.
     pub(crate) fn rescan(&self) {
-        for control in ["device/rescan", "device/rescan_controller"] {
+        for control in ["device/rescan", "device/rescan_controller", "device/refresh"] {
             _ = set(&self.folder.join(control), "1");
         }
     }
@@ -179,16 +184,23 @@ fn page_body(page: &[u8]) -> &[u8] {
     }
 }
 
-/// Those that are text and that name the logical unit, not its port or its enclosure.
+/// Those that are text or a WWN, and that name the logical unit, not its port or its enclosure.
 fn designators(mut body: &[u8]) -> Vec<String> {
+    const BINARY: u8 = 1;
     const ASCII: u8 = 2;
+    const NAA: u8 = 3;
 
     let mut found = Vec::new();
-    while let [code_set, association, _, length, rest @ ..] = body
+    while let [code_set, kind, _, length, rest @ ..] = body
         && let Some((designator, next)) = rest.split_at_checked(usize::from(*length))
     {
-        if code_set & 0x0f == ASCII && association & 0x30 == 0 {
-            found.extend(printable(designator));
+        // The association lies above the type, and is 0 for the unit.
+        match (code_set & 0x0f, kind & 0x3f) {
+            (ASCII, ..0x10) => found.extend(printable(designator)),
+            (BINARY, NAA) if [8, 16].contains(length) => {
+                found.push(format!("naa.{}", hex::encode(designator)))
+            }
+            _ => {}
         }
         body = next;
     }
@@ -204,6 +216,13 @@ mod tests {
         let page = b"\0\x83\0\x1b\x02\0\0\x06data \0\x01\x03\0\x02\xff\xfe\x02\x10\0\x01p\x02\0\0\x09cu";
         assert_eq!(designators(page_body(page)), ["data"]);
         assert_eq!(page_body(&page[..20]), b"");
+    }
+
+    #[test]
+    fn the_units_wwn_is_read_and_its_ports_is_not() {
+        let wwn = b"\x50\x00\xc2\x9a\xbc\0\0\x01";
+        let body = [&b"\x01\x03\0\x08"[..], wwn, b"\x61\x93\0\x08", &[0x5f; 8]].concat();
+        assert_eq!(designators(&body), ["naa.5000c29abc000001"]);
     }
 
     #[test]

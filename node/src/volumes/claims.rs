@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use super::{Volume, Volumes, find::Found};
 use crate::{
     fault::{Context, Fault, Result},
-    host::{Block, Mount, MountTable, Number, holders},
+    host::{Block, Device, Mount, MountTable, Number, holders, patiently},
 };
 
 /// The last part of every staging path that kubelet makes for a filesystem.
@@ -56,9 +56,7 @@ impl Volumes {
         for mount in table.iter() {
             let is_foreign = if parts.iter().any(|part| part.number == mount.device) {
                 // A disk that proves itself may still be mounted in its own pods, or hidden at its own staging path.
-                is_raw
-                    || !found.is_proven
-                    || (mount.point.ends_with(STAGING) && mount.point != volume.staging)
+                is_raw || !found.is_proven || (is_staging(&mount.point) && mount.point != volume.mount_point)
             } else if mount.device == dev && parts.iter().any(|part| binds_node(mount, part)) {
                 is_ours_already = true;
                 !is_raw
@@ -76,6 +74,24 @@ impl Volumes {
         }
         Ok(())
     }
+}
+
+/// A mapped volume is mounted one level down.
+fn is_staging(point: &Path) -> bool {
+    point.ancestors().take(2).any(|folder| folder.ends_with(STAGING))
+}
+
+/// Who uses the device. A bind of its node counts, although the kernel would let the device go from under it.
+pub(super) fn user_of(device: &Device) -> Result<Option<String>> {
+    let dev = Number::under(&device.path).or_cannot(|| format!("look at {device}"))?;
+    let uses = |mount: &&Mount| {
+        mount.device == device.number() || (mount.device == dev && binds_node(mount, &device.block))
+    };
+    if let Some(mount) = MountTable::read()?.iter().find(uses) {
+        return Ok(Some(format!("it is mounted at {}", mount.point.display())));
+    }
+    let is_claimed = patiently(|| device.is_claimed(), |claimed| *claimed == Ok(false))?;
+    Ok(is_claimed.then(|| holders(&device.block)))
 }
 
 fn binds_node(mount: &Mount, block: &Block) -> bool {

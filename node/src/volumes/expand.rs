@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use hawser_provider::Size;
+use hawser_provider::{Mapper, Reach, Size};
 
-use super::{Volumes, claims::raw_volume, find::size_once};
+use super::{Volumes, claims::raw_volume, find::size_once, mount_point};
 use crate::{
     fault::{Fault, Result},
     filesystem::FsType,
@@ -16,9 +16,20 @@ const PARTITION_SLACK: Size = Size::from_bytes(16 << 20);
 
 impl Volumes {
     /// The size that the disk has reached.
-    pub(crate) fn expand(&self, handle: &str, path: &Path, required: Size) -> Result<Size> {
+    pub(crate) fn expand(
+        &self,
+        handle: &str,
+        path: &Path,
+        staging: Option<&Path>,
+        required: Size,
+    ) -> Result<Size> {
         let table = MountTable::read()?;
-        let (block, mount) = self.to_expand(handle, path, &table)?;
+        let (block, mount) = match (self.rules.reach(), staging) {
+            (Reach::Mapped(mapper), Some(staging)) => {
+                self.mapped_to_expand(mapper, handle, staging, &table)?
+            }
+            _ => self.to_expand(handle, path, &table)?,
+        };
         let disk = Device::open(&self.dev_dir, block.disk())?;
         if let Some(identity) = self.contradiction(handle, &disk.block) {
             return Err(Fault::Occupied { path: path.into(), mounted: format!("{disk} with {identity}") });
@@ -57,6 +68,24 @@ impl Volumes {
             ));
         }
         Ok(actual)
+    }
+
+    /// Kubelet's own path may be the staging folder, which is no mount here.
+    fn mapped_to_expand<'t>(
+        &self,
+        mapper: &dyn Mapper,
+        handle: &str,
+        staging: &Path,
+        table: &'t MountTable,
+    ) -> Result<(Block, Option<&'t Mount>)> {
+        let (device, point) =
+            (self.find_mapped(mapper, handle, staging)?, mount_point(mapper, handle, staging)?);
+        match table.at(&point) {
+            Some(mount) if mount.device == device.number() => Ok((device.block, Some(mount))),
+            Some(_) if Number::of_node(&point) == Some(device.number()) => Ok((device.block, None)),
+            Some(mount) => Err(Fault::Occupied { path: point, mounted: mount.describe() }),
+            None => Err(Fault::NotMounted(point)),
+        }
     }
 
     /// The device, and its mount unless the volume is raw.

@@ -1,6 +1,6 @@
 //! Finds a volume's disk, and makes sure of it. Nothing here writes to a disk.
 
-use hawser_provider::{Hardware, Locator, Properties, Recognition, Size};
+use hawser_provider::{Hardware, Locator, Properties, Reach, Recognition, Size};
 
 use super::{Volume, Volumes};
 use crate::{
@@ -19,6 +19,10 @@ pub(super) struct Found {
 }
 
 impl Found {
+    pub(super) fn proven(disk: Device) -> Self {
+        Self { disk, partition: None, is_proven: true }
+    }
+
     /// What holds the volume's data.
     pub(super) fn device(&self) -> &Device {
         self.partition.as_ref().unwrap_or(&self.disk)
@@ -43,6 +47,9 @@ pub(super) fn size_once(disk: &Device, expected: impl Fn(Size) -> bool) -> Resul
 
 impl Volumes {
     pub(super) fn find(&self, volume: &Volume) -> Result<Found> {
+        if let Reach::Mapped(mapper) = self.rules.reach() {
+            return self.find_mapped(mapper, &volume.handle, &volume.staging).map(Found::proven);
+        }
         let locator = self.rules.locator(&volume.handle, &volume.published)?;
         let look = || self.look(&*locator, volume.layout.partition);
         look().or_else(|_| {

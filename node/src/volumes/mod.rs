@@ -4,6 +4,7 @@ mod claims;
 mod expand;
 mod find;
 mod ledger;
+mod mapped;
 mod prepare;
 mod publish;
 mod stage;
@@ -12,7 +13,9 @@ mod unstage;
 
 use std::{path::PathBuf, sync::Arc};
 
-use hawser_provider::{Layout, NodeRules, Properties, Size};
+use hawser_provider::{Layout, NodeRules, Properties, Secrets, Size};
+pub(crate) use mapped::mount_point;
+pub(crate) use stage::abandon_if_vacant;
 pub(crate) use stats::{Amounts, Stats};
 use tokio::sync::Semaphore;
 
@@ -26,11 +29,20 @@ use crate::{
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Volume {
     pub(crate) handle: String,
+    pub(crate) attributes: Properties,
     pub(crate) published: Properties,
-    /// Absent if a vendor's controller attached it.
+    /// Only a stage has any.
+    pub(crate) secrets: Secrets,
+    /// Absent if a vendor's controller attached it, or none did.
     pub(crate) size: Option<Size>,
     pub(crate) layout: Layout,
     pub(crate) staging: PathBuf,
+    /// Where it is mounted for the node: `staging`, or a place in it.
+    pub(crate) mount_point: PathBuf,
+    /// Its access mode allows no writer.
+    pub(crate) is_for_readers: bool,
+    /// Other nodes may be using it.
+    pub(crate) is_shared: bool,
     /// `None` for raw block.
     pub(crate) filesystem: Option<Filesystem>,
 }
@@ -40,12 +52,11 @@ pub(crate) struct Filesystem {
     /// `None` accepts whichever the disk has.
     pub(crate) fs_type: Option<FsType>,
     pub(crate) options: MountOptions,
-    /// Other nodes may have it mounted.
-    pub(crate) is_shared: bool,
 }
 
 pub(crate) struct Volumes {
     rules: Arc<dyn NodeRules>,
+    node_name: String,
     dev_dir: PathBuf,
     sysfs: Sysfs,
     ledger: ledger::Ledger,
@@ -59,6 +70,7 @@ pub(crate) struct Volumes {
 impl Volumes {
     pub(crate) fn new(rules: Arc<dyn NodeRules>, settings: &Settings) -> Self {
         Self {
+            node_name: settings.node_name.clone(),
             dev_dir: settings.dev_dir.clone(),
             sysfs: Sysfs::at(&settings.sys_dir),
             ledger: ledger::Ledger::in_folder(settings.plugin_dir(rules.driver()).join("hawser-mounted")),

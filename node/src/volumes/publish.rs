@@ -6,7 +6,7 @@ use super::{
     Filesystem, Volume, Volumes,
     find::Found,
     prepare::Occasion,
-    stage::{abandon, confirm_mount},
+    stage::{abandon, abandon_if_vacant, confirm_mount},
 };
 use crate::{
     fault::{Fault, Result},
@@ -19,14 +19,10 @@ impl Volumes {
             let _reserved = self.reservations.take(&found)?;
             match &volume.filesystem {
                 Some(wanted) => self.publish_folder(volume, wanted, &found, target, read_only),
-                None => self.publish_device(volume, &found, target),
+                None => self.bind_device(volume, &found, target),
             }
         });
-        // A mount that was there before may be a running pod's.
-        if outcome.is_err() && MountTable::read().is_ok_and(|table| table.at(target).is_none()) {
-            abandon(target);
-        }
-        outcome
+        outcome.inspect_err(|_| abandon_if_vacant(target))
     }
 
     fn publish_folder(
@@ -48,12 +44,12 @@ impl Volumes {
             _ => {}
         }
         // After a reboot, kubelet can take an empty folder for a staged volume.
-        let staged = match self.live_mount(&volume.staging, device)? {
+        let staged = match self.live_mount(&volume.mount_point, device)? {
             Some(staged) => staged,
             None => {
                 tracing::warn!("the volume is not mounted at its staging path; staging it again");
                 self.mount_afresh(volume, wanted, found, Occasion::Restage)?;
-                confirm_mount(&volume.staging, device)?
+                confirm_mount(&volume.mount_point, device)?
             }
         };
         if staged.is_read_only() && !read_only {
@@ -75,7 +71,7 @@ impl Volumes {
     }
 
     /// The container runtime, not the mount, is what keeps a pod from writing to a read-only device.
-    fn publish_device(&self, volume: &Volume, found: &Found, target: &Path) -> Result<()> {
+    pub(super) fn bind_device(&self, volume: &Volume, found: &Found, target: &Path) -> Result<()> {
         let device = found.device();
         if let Some(mount) = MountTable::read()?.at(target) {
             match Number::of_node(target) {

@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use hawser_provider::Reach;
+
 use super::{Filesystem, Volume, Volumes, find::Found, prepare::Occasion};
 use crate::{
     fault::{Fault, Result},
@@ -11,11 +13,23 @@ use crate::{
 
 impl Volumes {
     pub(crate) fn stage(&self, volume: &Volume) -> Result<()> {
-        let found = self.find(volume)?;
-        let _reserved = self.reservations.take(&found)?;
-        let Some(wanted) = &volume.filesystem else { return self.vet(volume, &found) };
-        let Some(staged) = self.live_mount(&volume.staging, found.device())? else {
-            return self.mount_afresh(volume, wanted, &found, Occasion::Stage);
+        match self.rules.reach() {
+            Reach::Mapped(mapper) => self.map_and_stage(mapper, volume),
+            _ => self.stage_found(volume, &self.find(volume)?),
+        }
+    }
+
+    pub(super) fn stage_found(&self, volume: &Volume, found: &Found) -> Result<()> {
+        let _reserved = self.reservations.take(found)?;
+        let Some(wanted) = &volume.filesystem else {
+            return match self.rules.reach() {
+                // The vendor's plugin publishes from this bind.
+                Reach::Mapped(_) => self.bind_device(volume, found, &volume.mount_point),
+                _ => self.vet(volume, found),
+            };
+        };
+        let Some(staged) = self.live_mount(&volume.mount_point, found.device())? else {
+            return self.mount_afresh(volume, wanted, found, Occasion::Stage);
         };
         let fs_type = FsType::named(&staged.fs_type);
         let read_only = wanted.options.is_read_only() || found.device().block.is_read_only();
@@ -48,12 +62,12 @@ impl Volumes {
         found: &Found,
         occasion: Occasion,
     ) -> Result<()> {
-        let (device, point) = (found.device(), &volume.staging);
+        let (device, point) = (found.device(), &volume.mount_point);
         let attempt = || {
             self.vet(volume, found)?;
             let fs_type = self.prepare(volume, wanted, device, occasion)?;
             let mut options = wanted.options.clone();
-            fs_type.adapt(&mut options, wanted.is_shared || device.block.is_read_only());
+            fs_type.adapt(&mut options, volume.is_shared || device.block.is_read_only());
             options.read_ahead_kib.map_or(Ok(()), |kib| found.disk.block.set_read_ahead(kib))?;
             mount::filesystem(device, fs_type.name(), &options, point)?;
             confirm_mount(point, device).map(|mount| grow_to_fit(fs_type, device, &mount))
@@ -109,6 +123,13 @@ fn grow_to_fit(fs_type: FsType, device: &Device, mount: &Mount) {
     };
     if let Err(fault) = grow() {
         tracing::warn!(%fault, "the filesystem stays smaller than its disk");
+    }
+}
+
+/// A mount that was there before the failure may be a running pod's.
+pub(crate) fn abandon_if_vacant(point: &Path) {
+    if MountTable::read().is_ok_and(|table| table.at(point).is_none()) {
+        abandon(point);
     }
 }
 

@@ -2,6 +2,8 @@
 
 use std::{io::ErrorKind, path::Path};
 
+use rustix::fs::StatVfs;
+
 use super::Volumes;
 use crate::{
     fault::{Fault, Result},
@@ -24,7 +26,30 @@ pub(crate) struct Amounts {
 }
 
 impl Stats {
-    fn troubled(trouble: impl Into<String>) -> Self {
+    pub(crate) fn of(usage: &StatVfs) -> Self {
+        let amounts = |unit: u64, total: u64, free: u64, available: u64| Amounts {
+            total: total.saturating_mul(unit),
+            used: total.saturating_sub(free).saturating_mul(unit),
+            available: available.saturating_mul(unit),
+        };
+        Self {
+            bytes: Some(amounts(usage.f_frsize, usage.f_blocks, usage.f_bfree, usage.f_bavail)),
+            // SMB counts none.
+            inodes: (usage.f_files > 0).then(|| amounts(1, usage.f_files, usage.f_ffree, usage.f_favail)),
+            trouble: None,
+        }
+    }
+
+    pub(crate) fn without_mount(path: &Path) -> Result<Self> {
+        let absent = Fault::NotMounted(path.into());
+        match path.symlink_metadata() {
+            Err(error) if error.kind() == ErrorKind::NotFound => Err(absent),
+            // The figures of the node's own disk would pass for the volume's.
+            _ => Ok(Self::troubled(absent.to_string())),
+        }
+    }
+
+    pub(crate) fn troubled(trouble: impl Into<String>) -> Self {
         Self { trouble: Some(trouble.into()), ..Self::default() }
     }
 }
@@ -32,14 +57,7 @@ impl Stats {
 impl Volumes {
     pub(crate) fn stats(&self, path: &Path) -> Result<Stats> {
         let table = MountTable::read()?;
-        let Some(mount) = table.at(path) else {
-            let absent = Fault::NotMounted(path.into());
-            return match path.symlink_metadata() {
-                Err(error) if error.kind() == ErrorKind::NotFound => Err(absent),
-                // The figures of the node's own disk would pass for the volume's.
-                _ => Ok(Stats::troubled(absent.to_string())),
-            };
-        };
+        let Some(mount) = table.at(path) else { return Stats::without_mount(path) };
         let raw = Number::of_node(path);
         let Some(block) = self.sysfs.block(raw.unwrap_or(mount.device)) else {
             return Ok(Stats::troubled(
@@ -60,16 +78,7 @@ impl Volumes {
             Ok(usage) => usage,
             Err(error) => return Ok(Stats::troubled(format!("the filesystem does not answer: {error}"))),
         };
-        let amounts = |unit: u64, total: u64, free: u64, available: u64| Amounts {
-            total: total.saturating_mul(unit),
-            used: total.saturating_sub(free).saturating_mul(unit),
-            available: available.saturating_mul(unit),
-        };
-        Ok(Stats {
-            bytes: Some(amounts(usage.f_frsize, usage.f_blocks, usage.f_bfree, usage.f_bavail)),
-            inodes: Some(amounts(1, usage.f_files, usage.f_ffree, usage.f_favail)),
-            trouble: self.trouble(mount, &block),
-        })
+        Ok(Stats { trouble: self.trouble(mount, &block), ..Stats::of(&usage) })
     }
 
     fn trouble(&self, mount: &Mount, block: &Block) -> Option<String> {

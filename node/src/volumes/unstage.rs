@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use hawser_provider::Reach;
+
 use super::Volumes;
 use crate::{
     fault::{Fault, Result},
@@ -10,6 +12,9 @@ use crate::{
 
 impl Volumes {
     pub(crate) fn unstage(&self, handle: &str, staging: &Path, even_if_busy: bool) -> Result<()> {
+        if let Reach::Mapped(mapper) = self.rules.reach() {
+            return self.unstage_mapped(mapper, handle, staging);
+        }
         let staged = MountTable::read()?.at(staging).cloned();
         match mount::clear(staging) {
             // A busy disk matters more than files that lay hidden in the folder, so it is reported first.

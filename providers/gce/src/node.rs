@@ -106,11 +106,13 @@ fn device_names(disk: &Hardware) -> Vec<String> {
         device_name: String,
     }
 
+    // A WWN is no device name.
+    let names: Vec<_> = disk.designators.iter().filter(|name| !name.starts_with("naa.")).cloned().collect();
     match disk.model.as_deref() {
-        Some(SCSI_MODEL) if disk.designators.is_empty() => {
+        Some(SCSI_MODEL) if names.is_empty() => {
             disk.serial.iter().filter(|serial| !serial.is_empty()).cloned().collect()
         }
-        Some(SCSI_MODEL) => disk.designators.clone(),
+        Some(SCSI_MODEL) => names,
         Some(NVME_MODEL) => {
             let data = disk.nvme_vendor_data.as_deref().and_then(|json| serde_json::from_str(json).ok());
             data.map(|VendorData { device_name }| device_name).into_iter().collect()
@@ -192,7 +194,11 @@ mod tests {
     #[test]
     fn only_a_persistent_disk_with_the_whole_name_is_the_volume() {
         let locator = locator("zones/us-east1-b", "data").unwrap();
-        let by_serial = Hardware { designators: vec![], serial: Some("data".into()), ..disk(SCSI_MODEL, "") };
+        let by_serial = Hardware {
+            designators: vec!["naa.5000000000000001".into()],
+            serial: Some("data".into()),
+            ..disk(SCSI_MODEL, "")
+        };
         for disk in [disk(SCSI_MODEL, "data"), disk(NVME_MODEL, "data"), by_serial] {
             assert_eq!(locator.recognize(&disk), Recognition::Proven, "{disk:?}");
         }

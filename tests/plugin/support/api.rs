@@ -1,4 +1,4 @@
-//! The model of the API server, on a loopback port.
+//! The model of the API server, on a port.
 
 use std::fs;
 use std::path::Path;
@@ -10,10 +10,10 @@ use serde_json::json;
 use tokio::net::TcpListener;
 
 /// The journal's name for the plugin.
-const USER: &str = "plugin";
+pub(super) const USER: &str = "plugin";
 
-pub(super) async fn serve(server: &ApiServer, kubeconfig: &Path) {
-    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+pub(super) async fn serve(server: &ApiServer, address: &str, kubeconfig: &Path) {
+    let listener = TcpListener::bind((address, 0)).await.unwrap();
     let config = json!({
         "apiVersion": "v1",
         "kind": "Config",

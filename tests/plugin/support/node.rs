@@ -6,18 +6,24 @@ use std::io::{self, Write};
 use std::net::TcpStream;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Arc;
+use std::time::Duration;
 
 use hawser_local_cluster::rig::built_program;
 use hawser_local_cluster::{Process, clean_command};
 use hawser_mock_apiserver::{ApiServer, Kind};
 use hawser_node::wire::csi::ProbeRequest;
 use hawser_node::wire::csi::identity_client::IdentityClient;
+use hawser_node::{Plugin, Settings};
+use hawser_provider::NodeRules;
+use tokio::task::JoinHandle;
 use tonic::transport::{Channel, Endpoint};
 
-use super::{Cloud, Hardware, NODE, Volume, api, mounts_under, run, scratch, shims};
+use super::{Cloud, Hardware, NODE, Volume, api, eventually, mounts_under, run, scratch, shims};
 
 pub(crate) struct Node {
     plugin: Option<Process>,
+    embedded: Option<JoinHandle<()>>,
     pub(crate) cloud: Cloud,
     pub(crate) api: ApiServer,
     pub(crate) kubelet: PathBuf,
@@ -40,10 +46,11 @@ impl Node {
     pub(crate) async fn without_plugin(hardware: Hardware) -> Self {
         let (cloud, api, kubelet) = (Cloud::new(hardware), ApiServer::new(0), scratch().join("kubelet"));
         api.create(Kind::Node, cloud.node_object.clone()).unwrap();
-        api::serve(&api, &scratch().join("kubeconfig")).await;
+        api::serve(&api, "127.0.0.1", &scratch().join("kubeconfig")).await;
         let dir = kubelet.display();
         run(format!("mkdir -p {dir}/plugins_registry; mount --bind --make-shared {dir} {dir}"));
-        let node = Self { plugin: None, cloud, api, kubelet, wrapper: "", counter: Cell::new(0) };
+        let node =
+            Self { plugin: None, embedded: None, cloud, api, kubelet, wrapper: "", counter: Cell::new(0) };
         node.shim_nvme();
         node
     }
@@ -80,6 +87,28 @@ impl Node {
         let probe = async |_: &str| Ok(IdentityClient::new(self.channel()).probe(ProbeRequest {}).await?);
         plugin.wait_for("the plugin to answer", probe).await.unwrap();
         self.plugin = Some(plugin);
+    }
+
+    /// Runs the plugin in this process, for rules that no provider has, in place of the one that ran before.
+    pub(crate) async fn embed(&mut self, rules: Arc<dyn NodeRules>) {
+        if let Some(earlier) = self.embedded.take() {
+            earlier.abort();
+            earlier.await.unwrap_err();
+        }
+        let mut settings = Settings::for_node(NODE);
+        settings.kubelet_dir = self.kubelet.clone();
+        (settings.dev_dir, settings.sys_dir) = (self.cloud.guest.dev.clone(), self.cloud.guest.sys.clone());
+        settings.limit_wait = Duration::from_secs(3600);
+        let plugin = Plugin::new(self.api.client(api::USER), rules, settings);
+        self.embedded = Some(tokio::spawn(async { plugin.run(std::future::pending()).await.unwrap() }));
+        let probe = async || IdentityClient::new(self.channel()).probe(ProbeRequest {}).await.is_ok();
+        eventually("the plugin to answer", probe).await;
+    }
+
+    /// The machine stays the cloud's, but the plugin will be another provider's.
+    pub(crate) fn serving(mut self, provider: &'static str, driver: &'static str) -> Self {
+        (self.cloud.provider, self.cloud.driver) = (provider, driver);
+        self
     }
 
     pub(crate) fn plugin(&mut self) -> &mut Process {

@@ -27,12 +27,14 @@ pub(crate) struct Volume {
     pub(crate) device: String,
     pub(crate) published: BTreeMap<String, String>,
     attributes: BTreeMap<String, String>,
+    secrets: BTreeMap<String, String>,
     /// `None` for a raw block volume.
     filesystem: Option<MountVolume>,
     mode: Mode,
     /// That of its PersistentVolume.
     name: String,
     driver: &'static str,
+    /// Empty unless it is one of the cloud's disks.
     file: PathBuf,
     kubelet: PathBuf,
     socket: PathBuf,
@@ -42,12 +44,13 @@ pub(crate) struct Volume {
 impl Volume {
     pub(crate) fn new(node: &Node, name: &str, handle: String) -> Self {
         Self {
-            file: node.cloud.disks.file(&handle).unwrap(),
+            file: node.cloud.disks.file(&handle).unwrap_or_default(),
             handle,
             device: String::new(),
             published: BTreeMap::new(),
             attributes: BTreeMap::new(),
-            filesystem: Some(MountVolume { fs_type: "ext4".into(), mount_flags: Vec::new() }),
+            secrets: BTreeMap::new(),
+            filesystem: Some(MountVolume { fs_type: "ext4".into(), ..MountVolume::default() }),
             mode: Mode::SingleNodeWriter,
             name: name.into(),
             driver: node.cloud.driver,
@@ -76,6 +79,11 @@ impl Volume {
 
     pub(crate) fn attribute(mut self, key: &str, value: &str) -> Self {
         self.attributes.insert(key.into(), value.into());
+        self
+    }
+
+    pub(crate) fn secret(mut self, key: &str, value: &str) -> Self {
+        self.secrets.insert(key.into(), value.into());
         self
     }
 
@@ -161,6 +169,7 @@ impl Volume {
             publish_context: self.published.clone(),
             staging_target_path: text(&staging),
             volume_capability: self.capability(),
+            secrets: self.secrets.clone(),
             volume_context: self.attributes.clone(),
         }
     }
