@@ -3,7 +3,7 @@ SHELL := bash
 .ONESHELL:
 .SILENT:
 .NOTPARALLEL:
-.PHONY: help demo bench test simulate mutants sweep e2e lint build manifests root provider toolchain own-target test-python lint-tools
+.PHONY: help demo bench test test-backends simulate mutants sweep e2e lint build manifests root provider toolchain own-target test-python lint-tools
 
 # Builds and downloads stay out of the checkout. As the XDG specification says, a relative path is ignored.
 export HAWSER_CACHE := $(if $(filter /%,$(firstword $(XDG_CACHE_HOME))),$(XDG_CACHE_HOME),$(HOME)/.cache)/hawser
@@ -19,7 +19,7 @@ PYTHON ?= python3
 PROVIDER ?= aws
 
 help: ## List these targets
-	awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "make %-9s %s\n", $$1, $$2 }' Makefile
+	awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' Makefile
 
 demo: provider build ## Take volumes through their life on a local cluster; PROVIDER=aws|azure|gce, KEEP=1 leaves it running
 	exec "$$CARGO_TARGET_DIR/debug/hawser-demo" --provider $(PROVIDER) $(if $(filter-out 0,$(KEEP)),--keep)
@@ -47,6 +47,9 @@ e2e: export RUST_TEST_THREADS = 4
 e2e: root build ## As root: test the node plugin on loop devices, and the image and the chart on real kubelets
 	tests/suites.sh e2e plugin
 
+test-backends: root build ## As root: test the providers against Ceph, Cinder and govmomi's vCenter simulator
+	PYTHON="$(PYTHON)" tests/suites.sh backends
+
 lint: lint-tools own-target ## Check formatting, and lint Rust, Python and shell
 	tools="$$HAWSER_CACHE/python-lint/bin"
 	cargo fmt --all --check
@@ -67,7 +70,7 @@ manifests: ## Render deploy/manifests and deploy/rbac.yaml from the chart
 
 # These two come before a build that may take minutes.
 root:
-	((EUID == 0)) || { echo 'make e2e needs root, for namespaces, mounts and loop devices: see docs/testing.md' >&2; exit 1; }
+	((EUID == 0)) || { echo 'make $(MAKECMDGOALS) needs root, for namespaces, mounts and loop devices: see docs/testing.md' >&2; exit 1; }
 
 provider:
 	$(if $(and $(filter 1,$(words $(PROVIDER))),$(filter aws azure gce,$(PROVIDER))),:,\
