@@ -3,7 +3,7 @@ SHELL := bash
 .ONESHELL:
 .SILENT:
 .NOTPARALLEL:
-.PHONY: help demo bench test test-backends simulate mutants sweep e2e lint build manifests root provider toolchain own-target test-python lint-tools
+.PHONY: help demo bench test test-backends test-guest simulate mutants sweep e2e lint build manifests root provider toolchain own-target test-python lint-tools
 
 # Builds and downloads stay out of the checkout. As the XDG specification says, a relative path is ignored.
 export HAWSER_CACHE := $(if $(filter /%,$(firstword $(XDG_CACHE_HOME))),$(XDG_CACHE_HOME),$(HOME)/.cache)/hawser
@@ -49,6 +49,9 @@ e2e: root build ## As root: test the node plugin on loop devices, and the image 
 
 test-backends: root build ## As root: test the providers against Ceph, Cinder and govmomi's vCenter simulator
 	PYTHON="$(PYTHON)" tests/suites.sh backends
+
+test-guest: root build ## As root: mount SMB, NFS and Ceph RBD on a real kernel in QEMU
+	cargo test --locked --workspace --test guest -- --nocapture
 
 lint: lint-tools own-target ## Check formatting, and lint Rust, Python and shell
 	tools="$$HAWSER_CACHE/python-lint/bin"
