@@ -185,20 +185,20 @@ fn instance_of(host: &str) -> Option<(&str, u32)> {
 }
 
 /// A region's name as Azure's API spells it, from that or its display name.
-pub(crate) fn region(text: &str) -> Option<String> {
+pub fn region(text: &str) -> Option<String> {
     let name = text.replace(' ', "").to_lowercase();
     (!name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric())).then_some(name)
 }
 
-pub(crate) fn is_subscription(text: &str) -> bool {
+pub fn is_subscription(text: &str) -> bool {
     is_word(text, 64, "-")
 }
 
-pub(crate) fn is_group(text: &str) -> bool {
+pub fn is_group(text: &str) -> bool {
     is_word(text, 90, "_-.()")
 }
 
-pub(crate) fn is_name(text: &str) -> bool {
+pub fn is_name(text: &str) -> bool {
     is_word(text, LONGEST_NAME, "_-.")
 }
 

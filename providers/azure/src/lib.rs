@@ -1,6 +1,6 @@
 //! Hawser's provider for Azure Disk, under the vendor's driver name `disk.csi.azure.com`.
 //!
-//! Only `arm` does I/O. The rest is plain functions: `config` reads `azure.json`, `plan` turns a class into
+//! Only `arm` and `manager` do I/O. The rest is plain functions: `config` reads `azure.json`, `plan` turns a class into
 //! the disk, snapshot or update to ask for, and `ids`, `placement` and `slots` hold Azure's rules.
 
 mod arm;
@@ -9,6 +9,7 @@ mod config;
 mod fixtures;
 mod ids;
 mod in_tree;
+mod manager;
 mod node;
 mod placement;
 mod plan;
@@ -18,3 +19,16 @@ mod slots;
 pub use config::{Config, ConfigError};
 pub use node::AzureDiskNode;
 pub use provider::AzureDisk;
+
+/// What the provider for Azure Files has in common with this one.
+pub mod shared {
+    pub use crate::{
+        config::Home,
+        ids::{is_group, is_name, is_subscription, region},
+        manager::{Answer, Request, Wire, mentions, presence, together},
+        plan::{
+            parameters::{attribute, check_keys, choice, count, overlaid, read},
+            tags::{CLUSTER_ID, CREATED_BY, expand, listed, merged},
+        },
+    };
+}

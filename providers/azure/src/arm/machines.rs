@@ -9,10 +9,9 @@ use hawser_provider::{
 
 use super::{
     Arm,
-    errors::mentions,
     models::{DataDisk, DiskRecord, InstanceView, VmRecord},
 };
-use crate::slots;
+use crate::{manager::mentions, slots};
 
 impl Arm {
     pub(super) async fn machine(

@@ -1,9 +1,7 @@
 //! The account: Azure Resource Manager, under one identity.
 
 mod actions;
-mod credential;
 mod disks;
-mod errors;
 mod machines;
 mod models;
 mod modify;
@@ -14,7 +12,6 @@ mod sdk;
 mod snapshot_record;
 mod snapshots;
 mod update;
-mod wire;
 
 use std::{collections::BTreeMap, fmt::Display, sync::Arc};
 
@@ -28,11 +25,12 @@ use parking_lot::Mutex;
 
 use self::{
     models::{DiskRecord, VmRecord},
-    read::{presence, together},
     sdk::Sdk,
-    wire::Wire,
 };
-use crate::{Config, ConfigError};
+use crate::{
+    Config, ConfigError,
+    manager::{Wire, presence, together},
+};
 
 #[derive(Debug)]
 pub(crate) struct Arm {

@@ -11,13 +11,6 @@ use crate::{
     plan::{Current, Sku, attribute},
 };
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct Page<T> {
-    pub value: Vec<T>,
-    pub next_link: Option<String>,
-}
-
 #[derive(Clone, Deserialize)]
 pub(super) struct Reference {
     pub id: Option<String>,

@@ -5,13 +5,14 @@ use hawser_provider::{Action, Call, Error, ErrorClass, MachineId, Operation, Ope
 use serde::Deserialize;
 use url::Url;
 
-use super::{
-    Arm, actions,
-    errors::{Failure, Fault},
-    models::DiskRecord,
-    wire::Answer,
+use super::{Arm, actions, models::DiskRecord};
+use crate::{
+    ids::DiskPath,
+    manager::{
+        Answer, Request,
+        errors::{Failure, Fault},
+    },
 };
-use crate::ids::DiskPath;
 
 #[derive(Deserialize)]
 struct Outcome {
@@ -78,7 +79,7 @@ impl Arm {
         if call.is_spent() {
             return OperationState::Running;
         }
-        match self.fetch(call, &actions::GET_OPERATION, url).await {
+        match self.wire.fetch(call, &actions::GET_OPERATION, Request::get(url)).await {
             Ok(Some(outcome)) => judge(outcome),
             Ok(None) => OperationState::Done,
             Err(error) => OperationState::Unknown(error),

@@ -2,26 +2,21 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use bytes::Bytes;
-use futures::{StreamExt, stream};
 use hawser_provider::{Action, Budget, Call, Error, Presence};
-use reqwest::Method;
 use serde::de::DeserializeOwned;
-use url::Url;
 
 use super::{
     Arm, actions,
-    errors::{self, Failure},
-    models::{DiskRecord, Page, VmRecord},
+    models::{DiskRecord, VmRecord},
     sdk::{DISK_API, VM_API},
 };
-use crate::ids::{self, DiskPath, VmPath};
+use crate::{
+    ids::{self, DiskPath, VmPath},
+    manager::{Request, errors, presence, together},
+};
 
 /// Up to this many of a list's entries are always read one by one.
 const FEW: usize = 3;
-const AT_ONCE: usize = 8;
-/// Ends a list whose links go round in a circle.
-const MOST_PAGES: usize = 2000;
 
 pub(super) trait Resource: DeserializeOwned + Send + Sync {
     const GET: Action;
@@ -84,30 +79,11 @@ pub(super) fn lacks(id: &str, field: &str) -> Error {
 }
 
 impl Arm {
-    /// `None` if Azure says that there is no such thing.
-    pub(super) async fn fetch<T: DeserializeOwned + Send>(
-        &self,
-        call: Call<'_>,
-        action: &Action,
-        url: Url,
-    ) -> Result<Option<T>, Error> {
-        let attempt = async {
-            match self.wire.send(Method::GET, url, Bytes::new()).await {
-                Ok(answer) => serde_json::from_slice(&answer.body)
-                    .map(Some)
-                    .map_err(|error| Failure::Unanswered(errors::root_cause(&error)).into_error(action)),
-                Err(failure) if failure.is_not_found() => Ok(None),
-                Err(failure) => Err(failure.into_error(action)),
-            }
-        };
-        call.send(action, attempt).await
-    }
-
     pub(super) async fn get<R: Resource>(&self, call: Call<'_>, id: &str) -> Result<Option<R>, Error> {
         let (list, name) = R::locate(id)?;
         let url = self.wire.url(&format!("{list}/{name}"), &format!("api-version={}{}", R::API, R::DETAIL));
         let call = R::OWN_BUDGET.map_or(call, |budget| call.on(id, budget));
-        self.fetch(call, &R::GET, url).await?.map(R::checked).transpose()
+        self.wire.fetch(call, &R::GET, Request::get(url)).await?.map(R::checked).transpose()
     }
 
     /// What `pick` makes of the entries, by their IDs. It stops at the page that brings them to `enough`.
@@ -118,30 +94,20 @@ impl Arm {
         pick: impl Fn(&str, R) -> Option<T>,
         enough: usize,
     ) -> Result<BTreeMap<String, T>, Error> {
-        let broken = |why: &str| Error::unavailable(format!("{}: the list {why}", R::LIST.name));
-        let mut url = self.wire.url(path, &format!("api-version={}", R::API));
+        let url = self.wire.url(path, &format!("api-version={}", R::API));
         let mut kept = BTreeMap::new();
-        for pages in 1..=MOST_PAGES {
-            let page: Page<R> = match self.fetch(call, &R::LIST, url.clone()).await? {
-                Some(page) => page,
-                None if pages == 1 => return Ok(kept),
-                None => return Err(broken("lost a page")),
-            };
-            for entry in page.value {
+        let take = |entries: Vec<R>| {
+            for entry in entries {
                 let id = entry.canonical_id();
                 kept.extend(pick(&id, entry).map(|picked| (id, picked)));
             }
-            let Some(link) = page.next_link.filter(|link| !link.is_empty() && kept.len() < enough) else {
-                self.pages.lock().insert(path.into(), pages);
-                return Ok(kept);
-            };
-            let next = Url::parse(&link).map_err(|_| broken("has a malformed link"))?;
-            if next == url {
-                return Err(broken("repeats a page"));
-            }
-            url = next;
+            kept.len() < enough
+        };
+        let pages = self.wire.pages(call, &R::LIST, url, take).await?;
+        if pages > 0 {
+            self.pages.lock().insert(path.into(), pages);
         }
-        Err(broken(&format!("did not end within {MOST_PAGES} pages")))
+        Ok(kept)
     }
 
     /// One answer for each of `ids`, which are canonical and distinct. Each is converted as its page arrives.
@@ -201,13 +167,4 @@ impl Arm {
         answers.extend(rest.iter().copied().zip(got));
         answers
     }
-}
-
-pub(super) fn presence<T>(read: Result<Option<T>, Error>) -> Presence<T> {
-    read.map_or_else(Presence::Unknown, |found| found.map_or(Presence::Absent, Presence::Present))
-}
-
-/// Runs several at a time, and keeps their order.
-pub(super) async fn together<F: Future>(work: Vec<F>) -> Vec<F::Output> {
-    stream::iter(work).buffered(AT_ONCE).collect().await
 }

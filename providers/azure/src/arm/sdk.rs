@@ -22,14 +22,11 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use time::OffsetDateTime;
 
-use super::{
-    errors::Failure,
-    origin::CopySource,
-    wire::{Answer, Wire},
-};
+use super::origin::CopySource;
 use crate::{
     Config, ConfigError,
     ids::{DiskPath, Group, VmPath},
+    manager::{self, Answer, Wire, errors::Failure},
     plan::{Blueprint, Update},
 };
 
@@ -203,7 +200,7 @@ impl HttpClient for Bridge {
             Body::Bytes(json) if !json.is_empty() => without_nulls(json)?,
             _ => Bytes::new(),
         };
-        let sent = self.0.send(method, request.url().clone(), body).await;
+        let sent = self.0.send(manager::Request::new(method, request.url().clone()).json(body)).await;
         let answer = sent.map_err(|failure| legacy::Error::new(ErrorKind::Other, failure))?;
         let mut headers = Headers::new();
         if let Some(operation) = answer.operation {

@@ -5,10 +5,11 @@ use hawser_provider::{Action, DiskId, Error, Properties, Size, Snapshot, Snapsho
 use serde::Deserialize;
 
 use super::{
-    actions, errors,
+    actions,
     models::{is, is_copying, size},
     read::{Resource, lacks},
 };
+use crate::manager::errors;
 use crate::{
     ids::{self, SnapshotPath},
     plan::{attribute, tags::SOURCE_DISK},

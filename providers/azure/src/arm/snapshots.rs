@@ -1,7 +1,6 @@
 //! Taking, finding, copying and deleting snapshots.
 
 use async_trait::async_trait;
-use bytes::Bytes;
 use hawser_provider::{
     Call, Error, Reading, Reply, Snapshot, SnapshotId, SnapshotSpec, SnapshotState, Snapshotter,
 };
@@ -12,6 +11,7 @@ use url::Url;
 use super::{Arm, actions, missing, models::DiskRecord, read::Resource, snapshot_record::SnapshotRecord};
 use crate::{
     ids::SnapshotPath,
+    manager::Request,
     plan::{SnapshotPaths, SnapshotPlan, tags::SOURCE_DISK},
 };
 
@@ -72,7 +72,7 @@ impl Snapshotter for Arm {
 
     async fn delete_snapshot(&self, call: Call<'_>, id: &SnapshotId) -> Result<Reply, Error> {
         let url = self.snapshot_url(&SnapshotPath::parse(id.as_str())?);
-        self.remove(call, &actions::DELETE_SNAPSHOT, self.wire.send(Method::DELETE, url, Bytes::new())).await
+        self.remove(call, &actions::DELETE_SNAPSHOT, self.wire.send(Request::new(Method::DELETE, url))).await
     }
 }
 
@@ -100,7 +100,8 @@ impl Arm {
             Some(found) if found.is_of(&spec.disk) => Ok(Reply::AlreadySo),
             Some(_) => Err(Error::invalid(format!("{path} already exists, and is of another disk"))),
             None => {
-                let request = self.wire.send(Method::PUT, self.snapshot_url(path), body.to_string().into());
+                let request =
+                    self.wire.send(Request::new(Method::PUT, self.snapshot_url(path)).json(body.to_string()));
                 self.change(call, &actions::CREATE_SNAPSHOT, None, request).await
             }
         }

@@ -4,14 +4,13 @@
 use hawser_provider::{Call, Change, Device, DiskId, Error, ErrorClass, MachineId, Reply, Scope, Volume};
 
 use super::{
-    Arm, actions,
-    errors::{NOT_ATTACHED, mentions},
-    missing,
+    Arm, actions, missing,
     models::{DiskRecord, VmRecord},
     sdk::Attach,
 };
 use crate::{
     ids::VmPath,
+    manager::errors::{NOT_ATTACHED, mentions},
     plan::{self, tags::WRITE_ACCELERATOR},
 };
 

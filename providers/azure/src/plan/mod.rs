@@ -1,6 +1,6 @@
 //! From a StorageClass and a claim to the disk to ask for.
 
-mod parameters;
+pub(crate) mod parameters;
 mod sku;
 mod snapshot;
 pub(crate) mod tags;

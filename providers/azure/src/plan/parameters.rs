@@ -40,7 +40,7 @@ pub(super) const DISK_KEYS: [&str; 29] = [
 pub(crate) const DEVICE_SETTING: &str = "device-setting/";
 
 /// Refuses a key that is not `known`, and two spellings of one key that disagree.
-pub(super) fn check_keys(parameters: &Properties, known: &[&str]) -> Result<(), Error> {
+pub fn check_keys(parameters: &Properties, known: &[&str]) -> Result<(), Error> {
     let mut seen = BTreeMap::new();
     for (key, value) in parameters {
         let name = if key.to_lowercase().starts_with(DEVICE_SETTING) { DEVICE_SETTING } else { key };
@@ -57,7 +57,7 @@ pub(super) fn check_keys(parameters: &Properties, known: &[&str]) -> Result<(), 
 }
 
 /// `class` with `mutable` laid over it, however each spells its keys.
-pub(super) fn overlaid(class: &Properties, mutable: &Properties) -> Properties {
+pub fn overlaid(class: &Properties, mutable: &Properties) -> Properties {
     let kept = class.iter().filter(|(key, _)| mutable.keys().all(|other| meaning(other) != meaning(key)));
     kept.chain(mutable).map(|(key, value)| (key.clone(), value.clone())).collect()
 }
@@ -67,12 +67,12 @@ fn meaning(key: &str) -> String {
 }
 
 /// An empty value counts as none.
-pub(crate) fn attribute<'a>(properties: &'a Properties, key: &str) -> Option<&'a str> {
+pub fn attribute<'a>(properties: &'a Properties, key: &str) -> Option<&'a str> {
     let found = properties.iter().find(|(name, value)| name.eq_ignore_ascii_case(key) && !value.is_empty());
     found.map(|(_, value)| value.as_str())
 }
 
-pub(super) fn choice(
+pub fn choice(
     properties: &Properties,
     key: &str,
     allowed: &[&'static str],
@@ -81,12 +81,12 @@ pub(super) fn choice(
     read(properties, key, &format!("one of {}", allowed.join(", ")), pick)
 }
 
-pub(super) fn count(properties: &Properties, key: &str) -> Result<Option<i32>, Error> {
+pub fn count(properties: &Properties, key: &str) -> Result<Option<i32>, Error> {
     read(properties, key, "a whole number, 1 or more", |value| value.parse().ok().filter(|n| *n >= 1))
 }
 
 /// `what` describes the values that `parse` accepts.
-pub(crate) fn read<'a, T>(
+pub fn read<'a, T>(
     properties: &'a Properties,
     key: &str,
     what: &str,

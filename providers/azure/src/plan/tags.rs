@@ -10,8 +10,8 @@ pub(crate) const VOLUME_NAME: &str = "kubernetes.io-created-for-pv-name";
 pub(crate) const SOURCE_DISK: &str = "source_volume_id";
 pub(crate) const WRITE_ACCELERATOR: &str = "writeacceleratorenabled";
 /// Azure allows no slash in a key.
-const CLUSTER_ID: &str = "hawser.dev-cluster-id";
-const CREATED_BY: &str = "k8s-azure-created-by";
+pub const CLUSTER_ID: &str = "hawser.dev-cluster-id";
+pub const CREATED_BY: &str = "k8s-azure-created-by";
 const CREATOR: &str = "kubernetes-azure-dd";
 const CLAIM_NAME: &str = "kubernetes.io-created-for-pvc-name";
 const CLAIM_NAMESPACE: &str = "kubernetes.io-created-for-pvc-namespace";
@@ -56,7 +56,7 @@ pub(super) fn for_snapshot(spec: &SnapshotSpec) -> Result<Properties, Error> {
 }
 
 /// What the parameters `tags` and `tagValueDelimiter` say.
-fn listed(
+pub fn listed(
     parameters: &Properties,
     reserved: &[&str],
     expand: impl Fn(&str) -> String,
@@ -84,7 +84,7 @@ fn listed(
 }
 
 /// `tags` with `more` laid over them.
-pub(super) fn merged(mut tags: Properties, more: Properties) -> Result<Properties, Error> {
+pub fn merged(mut tags: Properties, more: Properties) -> Result<Properties, Error> {
     more.into_iter().for_each(|(key, value)| set(&mut tags, &key, value));
     if tags.len() > MOST_TAGS {
         return Err(Error::invalid(format!("tags makes {} in all; Azure allows {MOST_TAGS}", tags.len())));
@@ -98,7 +98,7 @@ fn set(tags: &mut Properties, key: &str, value: String) {
     tags.insert(spelling.unwrap_or_else(|| key.into()), value);
 }
 
-pub(super) fn expand(template: &str, volume: &str, claim: &ClaimName) -> String {
+pub fn expand(template: &str, volume: &str, claim: &ClaimName) -> String {
     template
         .replace("${pvc.metadata.name}", &claim.name)
         .replace("${pvc.metadata.namespace}", &claim.namespace)

@@ -3,20 +3,24 @@
 use std::{error::Error as StdError, iter, time::Duration};
 
 use hawser_provider::{Action, Effect, Error, ErrorClass, Scope, redact};
+use hawser_provider_common::http;
 use reqwest::header::HeaderMap;
 use serde::Deserialize;
 use serde_json::Value;
 
 /// In the refusal of a detach that came too late.
-pub(super) const NOT_ATTACHED: &str = "is not attached";
+pub(crate) const NOT_ATTACHED: &str = "is not attached";
 
 const LONGEST_MESSAGE: usize = 700;
 const LONGEST_WAIT_SECONDS: u64 = 3600;
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Failure {
+pub(crate) enum Failure {
     #[error(transparent)]
     Unsent(Error),
+    /// It may have arrived.
+    #[error(transparent)]
+    Lost(Error),
     #[error("no usable reply: {0}")]
     Unanswered(String),
     #[error("refused with status {}", .0.status)]
@@ -24,9 +28,10 @@ pub(super) enum Failure {
 }
 
 impl Failure {
-    pub(super) fn into_error(self, action: &Action) -> Error {
+    pub(crate) fn into_error(self, action: &Action) -> Error {
         let (mut error, open) = match self {
             Self::Unsent(error) => (error, false),
+            Self::Lost(error) => (error, true),
             Self::Unanswered(_) => (Error::unavailable(self.to_string()), true),
             Self::Refused(refusal) => (refusal.error(), refusal.status >= 500 || refusal.status == 408),
         };
@@ -37,14 +42,14 @@ impl Failure {
         error
     }
 
-    pub(super) fn is_not_found(&self) -> bool {
+    pub(crate) fn is_not_found(&self) -> bool {
         matches!(self, Self::Refused(refusal) if refusal.error().class == ErrorClass::NotFound)
     }
 }
 
 /// An error in a reply's body, or in an operation's result.
 #[derive(Debug, Default, Deserialize)]
-pub(super) struct Fault {
+pub(crate) struct Fault {
     code: Option<String>,
     message: Option<String>,
     target: Option<String>,
@@ -57,7 +62,7 @@ impl Fault {
     }
 
     /// `status` is `None` in an operation's result.
-    pub(super) fn error(&self, status: Option<u16>) -> Error {
+    pub(crate) fn error(&self, status: Option<u16>) -> Error {
         let parts = self.all().flat_map(|fault| [&fault.code, &fault.message]).flatten();
         let said =
             parts.map(|part| tidy(part)).filter(|part| !part.is_empty()).collect::<Vec<_>>().join(": ");
@@ -76,9 +81,11 @@ impl Fault {
             None if said.is_empty() => Error::new(class, "Azure gave no reason"),
             _ => Error::new(class, said),
         };
+        let role = if lower.contains("microsoft.storage/") { "azure-files" } else { "azure" };
         match code {
-            "AuthorizationFailed" | "LinkedAuthorizationFailed" => error
-                .advise("Give the controller's identity the role in deploy/azure/role.json on that scope."),
+            "AuthorizationFailed" | "LinkedAuthorizationFailed" => error.advise(format!(
+                "Give the controller's identity the role in deploy/{role}/role.json on that scope."
+            )),
             "ScopeLocked" => error.advise("Remove the lock from the resource or its group."),
             _ => error,
         }
@@ -101,6 +108,7 @@ fn classify(status: Option<u16>, code: &str, text: &str) -> ErrorClass {
         // The next attempt has a new token.
         (_, "ExpiredAuthenticationToken") => Unavailable,
         (Some(401 | 403), _) | (_, "ScopeLocked" | "RequestDisallowedByPolicy") => Denied,
+        _ if code.ends_with("ExceedsAccountLimit") => OverQuota,
         _ if code.contains("Quota") || has(&[" quota ", " quota.", " quota,"]) => OverQuota,
         _ if ["Subscription", "Authoriz", "KeyVault"].iter().any(|word| code.contains(word)) => Denied,
         _ if code.contains("Allocation") || code == "SkuNotAvailable" => OutOfCapacity,
@@ -122,7 +130,7 @@ fn classify(status: Option<u16>, code: &str, text: &str) -> ErrorClass {
 
 /// A reply with a status of failure.
 #[derive(Debug)]
-pub(super) struct Refusal {
+pub(crate) struct Refusal {
     status: u16,
     fault: Fault,
     retry_after: Option<Duration>,
@@ -131,7 +139,7 @@ pub(super) struct Refusal {
 }
 
 impl Refusal {
-    pub(super) fn new(status: u16, headers: &HeaderMap, body: &[u8]) -> Self {
+    pub(crate) fn new(status: u16, headers: &HeaderMap, body: &[u8]) -> Self {
         let body: Value = serde_json::from_slice(body).unwrap_or_default();
         // Compute's throttles come without the wrapper.
         let fault = Fault::deserialize(body.get("error").unwrap_or(&body)).unwrap_or_default();
@@ -164,18 +172,18 @@ impl Refusal {
     }
 }
 
-pub(super) fn seconds(retry_after: &str) -> Option<Duration> {
+pub(crate) fn seconds(retry_after: &str) -> Option<Duration> {
     Some(Duration::from_secs(retry_after.trim().parse::<u64>().ok()?.min(LONGEST_WAIT_SECONDS)))
 }
 
 /// Whether `text` has `name` as a whole word.
-pub(super) fn mentions(text: &str, name: &str) -> bool {
+pub fn mentions(text: &str, name: &str) -> bool {
     let mut words = text.split(|c: char| !c.is_alphanumeric() && !"_-.".contains(c));
     words.any(|word| word.trim_end_matches('.').eq_ignore_ascii_case(name))
 }
 
 /// One short line, without the IDs and times that differ between repeats.
-pub(super) fn tidy(message: &str) -> String {
+pub(crate) fn tidy(message: &str) -> String {
     let markers = ["trace id", "correlation id", "correlationid", "request id", "requestid", "tracking id"];
     let lower = message.to_ascii_lowercase();
     let end = markers.iter().filter_map(|marker| lower.find(marker)).min().unwrap_or(message.len());
@@ -184,6 +192,6 @@ pub(super) fn tidy(message: &str) -> String {
     words.collect::<Vec<_>>().join(" ").chars().take(LONGEST_MESSAGE).collect()
 }
 
-pub(super) fn root_cause(error: &(dyn StdError + 'static)) -> String {
-    tidy(&iter::successors(Some(error), |&cause| cause.source()).last().unwrap_or(error).to_string())
+pub(crate) fn root_cause(error: &(dyn StdError + 'static)) -> String {
+    tidy(&http::root_cause(error))
 }

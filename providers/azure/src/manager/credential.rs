@@ -18,48 +18,70 @@ use azure_identity::{
 };
 use futures::TryStreamExt;
 use hawser_provider::{CappedBody, Error, ErrorClass, conceal};
+use hawser_provider_common::http;
 use parking_lot::Mutex;
 use serde_json::Value;
 use url::Url;
 
-use super::{errors, wire};
-use crate::{Config, ConfigError, config::Identity};
+use super::errors;
+use crate::{
+    Config, ConfigError,
+    config::{Identity, Login, Rotation},
+};
 
 #[derive(Debug)]
 pub(super) struct Tokens {
-    identity: Identity,
     scope: String,
+    rotation: Option<Rotation>,
+    signer: Mutex<Signer>,
+}
+
+/// What gets tokens for one login.
+#[derive(Debug)]
+struct Signer {
+    login: Login,
     server: Arc<TokenServer>,
-    credential: Mutex<Option<Arc<dyn TokenCredential>>>,
+    credential: Option<Arc<dyn TokenCredential>>,
 }
 
 impl Tokens {
     pub(super) fn new(config: &Config) -> Result<Self, ConfigError> {
-        let origin = config.token_server.clone();
-        Ok(Self {
-            identity: config.identity.clone(),
-            scope: config.token_scope.clone(),
-            server: Arc::new(TokenServer { http: wire::client_for(&origin)?, origin }),
-            credential: Mutex::default(),
-        })
+        let signer = Mutex::new(Signer::new(&config.login)?);
+        Ok(Self { scope: config.token_scope.clone(), rotation: config.rotation.clone(), signer })
     }
 
     pub(super) async fn get(&self) -> Result<Secret, Error> {
-        if let Identity::ServicePrincipal { secret, .. } = &self.identity {
-            conceal(secret.secret());
-        }
         let token = async { self.credential()?.get_token(&[&self.scope], None).await };
         token.await.map(|token| token.token).map_err(|error| explain(&error))
     }
 
     /// Drops a token that Azure has refused before its time.
     pub(super) fn forget(&self) {
-        *self.credential.lock() = None;
+        self.signer.lock().credential = None;
     }
 
     fn credential(&self) -> azure_core::Result<Arc<dyn TokenCredential>> {
-        let mut kept = self.credential.lock();
-        if let Some(credential) = &*kept {
+        let latest = self.rotation.as_ref().map(Rotation::current);
+        let mut signer = self.signer.lock();
+        if let Some(latest) = latest.filter(|latest| latest.login != signer.login) {
+            *signer = Signer::new(&latest.login).map_err(|error| carry(Error::unavailable(error.0)))?;
+        }
+        signer.credential()
+    }
+}
+
+impl Signer {
+    fn new(login: &Login) -> Result<Self, ConfigError> {
+        let server = TokenServer { http: http::client_for(&login.server, Ok)?, origin: login.server.clone() };
+        Ok(Self { login: login.clone(), server: Arc::new(server), credential: None })
+    }
+
+    fn credential(&mut self) -> azure_core::Result<Arc<dyn TokenCredential>> {
+        // The library may send it with any request for a token.
+        if let Identity::ServicePrincipal { secret, .. } = &self.login.identity {
+            secret.expose();
+        }
+        if let Some(credential) = &self.credential {
             return Ok(credential.clone());
         }
         let client_options = ClientOptions {
@@ -69,10 +91,15 @@ impl Tokens {
             cloud: Some(Arc::new(CloudConfiguration::AzurePublic)),
             ..ClientOptions::default()
         };
-        let credential: Arc<dyn TokenCredential> = match self.identity.clone() {
+        let credential: Arc<dyn TokenCredential> = match self.login.identity.clone() {
             Identity::ServicePrincipal { tenant, client, secret } => {
                 let options = ClientSecretCredentialOptions { client_options };
-                ClientSecretCredential::new(&tenant, client, secret, Some(options))?
+                ClientSecretCredential::new(
+                    &tenant,
+                    client,
+                    Secret::new(secret.expose().to_owned()),
+                    Some(options),
+                )?
             }
             Identity::Workload { tenant, client, token_file } => {
                 let options = ClientAssertionCredentialOptions { client_options };
@@ -90,7 +117,7 @@ impl Tokens {
                 ManagedIdentityCredential::new(Some(options))?
             }
         };
-        Ok(kept.insert(credential).clone())
+        Ok(self.credential.insert(credential).clone())
     }
 }
 

@@ -1,31 +1,50 @@
 //! `azure.json`, as the vendor's driver reads it.
 
+mod comments;
+mod rotation;
+
 use std::{collections::BTreeMap, path::PathBuf};
 
-use azure_core::credentials::Secret;
-use hawser_provider::keeps_credentials_private;
+use hawser_provider::{Password, keeps_credentials_private};
+pub use hawser_provider_common::ConfigError;
 use serde_json::Value;
 use url::Url;
 
+pub(crate) use self::rotation::Rotation;
 use crate::ids::{self, Group};
 
-/// Each cloud's name, Resource Manager endpoint and authority. The first is the default.
-const CLOUDS: [(&str, &str, &str); 5] = [
-    ("AzurePublicCloud", "https://management.azure.com", "https://login.microsoftonline.com"),
-    ("AzureCloud", "https://management.azure.com", "https://login.microsoftonline.com"),
-    ("AzureChinaCloud", "https://management.chinacloudapi.cn", "https://login.chinacloudapi.cn"),
-    ("AzureUSGovernmentCloud", "https://management.usgovcloudapi.net", "https://login.microsoftonline.us"),
-    ("AzureUSGovernment", "https://management.usgovcloudapi.net", "https://login.microsoftonline.us"),
+struct Cloud {
+    names: &'static [&'static str],
+    manager: &'static str,
+    authority: &'static str,
+    storage_suffix: &'static str,
+}
+
+/// The first is the default.
+const CLOUDS: [Cloud; 3] = [
+    Cloud {
+        names: &["AzurePublicCloud", "AzureCloud"],
+        manager: "https://management.azure.com",
+        authority: "https://login.microsoftonline.com",
+        storage_suffix: "core.windows.net",
+    },
+    Cloud {
+        names: &["AzureChinaCloud"],
+        manager: "https://management.chinacloudapi.cn",
+        authority: "https://login.chinacloudapi.cn",
+        storage_suffix: "core.chinacloudapi.cn",
+    },
+    Cloud {
+        names: &["AzureUSGovernmentCloud", "AzureUSGovernment"],
+        manager: "https://management.usgovcloudapi.net",
+        authority: "https://login.microsoftonline.us",
+        storage_suffix: "core.usgovcloudapi.net",
+    },
 ];
 
 const METADATA_SERVICE: &str = "http://169.254.169.254";
 
-/// One line that names the setting at fault. It never quotes a value that could be a secret.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct ConfigError(pub(crate) String);
-
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Config {
     /// Where disks go, and where machines are, unless a class or a node says otherwise.
     pub(crate) group: Group,
@@ -35,14 +54,35 @@ pub struct Config {
     pub(crate) uniform_scale_sets: bool,
     pub(crate) endpoint: Url,
     pub(crate) token_scope: String,
-    /// The server that gives `identity` its tokens.
-    pub(crate) token_server: Url,
-    pub(crate) identity: Identity,
+    pub(crate) login: Login,
+    pub(crate) rotation: Option<Rotation>,
+    home: Home,
 }
 
-#[derive(Clone, Debug)]
+/// Where the cluster lives. The names of its network are as the file has them, and unchecked.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Home {
+    pub subscription: String,
+    pub group: String,
+    pub location: String,
+    /// Ends the host names of storage accounts.
+    pub storage_suffix: &'static str,
+    pub network_subscription: Option<String>,
+    pub network_group: Option<String>,
+    pub network: Option<String>,
+    pub subnet: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Login {
+    pub identity: Identity,
+    /// The server that gives `identity` its tokens.
+    pub server: Url,
+}
+
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Identity {
-    ServicePrincipal { tenant: String, client: String, secret: Secret },
+    ServicePrincipal { tenant: String, client: String, secret: Password },
     Workload { tenant: String, client: String, token_file: PathBuf },
     Managed { user_assigned: Option<String> },
 }
@@ -51,9 +91,10 @@ impl Config {
     /// Reads the file's contents. `env` looks up the environment variables that override them.
     pub fn parse(bytes: &[u8], env: &dyn Fn(&str) -> Option<String>) -> Result<Self, ConfigError> {
         let settings = Settings { file: fields(bytes)?, env };
-        let cloud = settings.text("cloud")?.unwrap_or_else(|| CLOUDS[0].0.into());
-        let (_, manager, authority) =
-            CLOUDS.iter().find(|(name, ..)| name.eq_ignore_ascii_case(&cloud)).ok_or_else(|| {
+        let cloud = settings.text("cloud")?.unwrap_or_else(|| CLOUDS[0].names[0].into());
+        let is_named = |known: &&Cloud| known.names.iter().any(|name| name.eq_ignore_ascii_case(&cloud));
+        let &Cloud { manager, authority, storage_suffix, .. } =
+            CLOUDS.iter().find(is_named).ok_or_else(|| {
                 problem("cloud must be AzurePublicCloud, AzureChinaCloud or AzureUSGovernmentCloud")
             })?;
         let endpoint = settings.text("resourceManagerEndpoint")?;
@@ -73,22 +114,38 @@ impl Config {
         let identity = settings.identity()?;
         let (variable, usual) = match identity {
             Identity::Managed { .. } => ("AZURE_POD_IDENTITY_AUTHORITY_HOST", METADATA_SERVICE),
-            _ => ("AZURE_AUTHORITY_HOST", *authority),
+            _ => ("AZURE_AUTHORITY_HOST", authority),
         };
-        let token_server = match settings.variable(variable) {
+        let server = match settings.variable(variable) {
             Some(server) => origin(variable, &server)?,
             None => Url::parse(usual).map_err(|error| problem(error.to_string()))?,
         };
+        let location = ids::region(&location).unwrap_or(location);
+        let home = Home {
+            subscription: group.subscription.clone(),
+            group: group.name.clone(),
+            location: location.clone(),
+            storage_suffix,
+            network_subscription: settings.text("networkResourceSubscriptionID")?,
+            network_group: settings.text("vnetResourceGroup")?,
+            network: settings.text("vnetName")?,
+            subnet: settings.text("subnetName")?,
+        };
         Ok(Self {
             group,
-            location: ids::region(&location).unwrap_or(location),
+            location,
             edge_zone: settings.text("extendedLocationName")?,
             uniform_scale_sets,
             endpoint,
             token_scope: format!("{manager}/.default"),
-            token_server,
-            identity,
+            login: Login { identity, server },
+            rotation: None,
+            home,
         })
+    }
+
+    pub fn home(&self) -> &Home {
+        &self.home
     }
 }
 
@@ -114,7 +171,11 @@ impl Settings<'_> {
         } else if self.flag("useManagedIdentityExtension")? {
             Ok(Identity::Managed { user_assigned: self.text("userAssignedIdentityID")? })
         } else if let Some(secret) = self.variable("AZURE_CLIENT_SECRET").or(self.text("aadClientSecret")?) {
-            Ok(Identity::ServicePrincipal { tenant: tenant()?, client: client()?, secret: secret.into() })
+            Ok(Identity::ServicePrincipal {
+                tenant: tenant()?,
+                client: client()?,
+                secret: Password::new(secret),
+            })
         } else if self.text("aadClientCertPath")?.is_some() {
             Err(problem(
                 "aadClientCertPath: certificates are not supported; use a client secret, a managed identity \
@@ -164,7 +225,7 @@ fn fields(bytes: &[u8]) -> Result<BTreeMap<String, Value>, ConfigError> {
         return Err(problem("the configuration is UTF-16; save it as UTF-8"));
     }
     // Errors in reading a `Value` give a position and never the text.
-    match serde_json::from_slice(bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes)) {
+    match serde_json::from_slice(&comments::blanked(bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes))) {
         Ok(Value::Object(fields)) => Ok(fields.into_iter().map(|(key, v)| (key.to_lowercase(), v)).collect()),
         Ok(_) => Err(problem("the configuration is not a JSON object")),
         Err(error) => Err(problem(format!("the configuration is not JSON: {error}"))),
@@ -206,13 +267,33 @@ mod tests {
         assert_eq!(config.location, "eastus");
         assert_eq!(config.endpoint.as_str(), "https://management.chinacloudapi.cn/");
         assert_eq!(config.token_scope, "https://management.chinacloudapi.cn/.default");
-        assert!(matches!(config.identity, Identity::Managed { user_assigned: None }));
+        assert!(matches!(config.login.identity, Identity::Managed { user_assigned: None }));
+    }
+
+    #[test]
+    fn comments_end_nothing_inside_a_password() {
+        for password in ["a#b;c\\d", "// e", "/* f */", "\"#", "g\\", "'h'"] {
+            let plain = parse(json!({"aadClientSecret": password}), &[]).unwrap();
+            let file = format!(
+                "\u{feff}# the cluster's \"config\r\n{{ /* é\r\n\" */ \"aadClientSecret\": {}, // why\r\n\
+                 \"tenantId\": \"t\", \"subscriptionId\": \"S\", \"resourceGroup\": \"Nodes\", # where\r\n\
+                 \"location\": \"West Europe\", \"aadClientId\": \"c\"}} // end",
+                json!(password)
+            );
+            let config = Config::parse(file.as_bytes(), &|_| None).unwrap();
+            assert_eq!(config, plain);
+            let Identity::ServicePrincipal { secret, .. } = config.login.identity else {
+                panic!("{config:?}")
+            };
+            assert_eq!(secret, Password::new(password));
+        }
+        assert!(Config::parse(b"{} /* open", &|_| None).unwrap_err().0.contains("not JSON"));
     }
 
     #[test]
     fn the_environment_beats_the_file() {
         let env = [("AZURE_CLIENT_ID", "other"), ("AZURE_FEDERATED_TOKEN_FILE", "/token")];
-        let identity = parse(json!({}), &env).unwrap().identity;
+        let identity = parse(json!({}), &env).unwrap().login.identity;
         assert!(matches!(identity, Identity::Workload { client, .. } if client == "other"));
     }
 
