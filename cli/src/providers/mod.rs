@@ -114,6 +114,10 @@ pub(crate) struct NodeArgs {
     #[arg(long, env = "HAWSER_PROVIDER", value_name = "NAME", display_order = 0, value_parser = values::choice::<Name>)]
     provider: Name,
 
+    #[cfg(feature = "azure-files")]
+    #[command(flatten)]
+    azure_files: azure_files::NodeArgs,
+
     #[cfg(feature = "cinder")]
     #[command(flatten)]
     cinder: cinder::NodeArgs,
@@ -131,7 +135,7 @@ impl NodeArgs {
             #[cfg(feature = "azure")]
             Name::Azure => Arc::new(hawser_azure::AzureDiskNode),
             #[cfg(feature = "azure-files")]
-            Name::AzureFiles => azure_files::node_rules(),
+            Name::AzureFiles => self.azure_files.rules()?,
             #[cfg(feature = "cinder")]
             Name::Cinder => self.cinder.rules(),
             #[cfg(feature = "gce")]
