@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use clap::Parser;
-use hawser_mock_cloud::{arm, ec2, gce};
+use hawser_mock_cloud::{arm, ec2, gce, storage_accounts};
 
 /// Simulated clouds over HTTP. Prints its URL, then serves until interrupted.
 #[derive(Parser)]
@@ -15,6 +15,8 @@ enum Cloud {
     Arm(arm::Program),
     /// Google Compute Engine, as far as Persistent Disk and Hyperdisk need it.
     Gce(gce::Program),
+    /// Azure Resource Manager, as far as file shares need it.
+    StorageAccounts(storage_accounts::Program),
 }
 
 #[tokio::main]
@@ -23,6 +25,7 @@ async fn main() -> ExitCode {
         Cloud::Ec2(args) => args.run().await,
         Cloud::Arm(args) => args.run().await,
         Cloud::Gce(args) => args.run().await,
+        Cloud::StorageAccounts(args) => args.run().await,
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

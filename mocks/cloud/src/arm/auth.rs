@@ -9,7 +9,7 @@ use super::error::{Error, Result, ensure};
 use super::request::{Input, Reply, form};
 use super::world::World;
 
-pub(super) fn issue(world: &mut World, input: &Input) -> Result<Reply> {
+pub(crate) fn issue(world: &mut World, input: &Input) -> Result<Reply> {
     let form = form(&input.body);
     let field = |name: &str| {
         let message =

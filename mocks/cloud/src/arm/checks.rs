@@ -17,7 +17,7 @@ pub(super) fn check_name(name: &str) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn check_tags(tags: &Tags) -> Result<()> {
+pub(crate) fn check_tags(tags: &Tags) -> Result<()> {
     ensure!(tags.len() <= 50, Error::new(400, "TooManyTags", "A resource can have at most 50 tags."));
     for (name, value) in tags {
         ensure!(!name.contains(['<', '>', '%', '&', '\\', '?', '/']), {
@@ -34,7 +34,7 @@ pub(super) fn check_tags(tags: &Tags) -> Result<()> {
 }
 
 /// Stores the `given` properties that are `known` settings of an `object`, and refuses unknown ones.
-pub(super) fn keep_settings(
+pub(crate) fn keep_settings(
     settings: &mut Map<String, Value>,
     given: &Map<String, Value>,
     known: &str,

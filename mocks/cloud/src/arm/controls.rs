@@ -238,8 +238,12 @@ impl Arm {
 
     /// Every token issued so far stops working.
     pub fn expire_tokens(&self) {
-        let world = &mut self.lock().world;
-        world.tokens.values_mut().for_each(|expiry| *expiry = world.now);
+        self.lock().world.expire_tokens();
+    }
+
+    /// Rotates the service principal's secret, and ends the tokens that the old one got.
+    pub fn set_client_secret(&self, secret: &str) {
+        self.lock().world.set_client_secret(secret);
     }
 
     /// Applies to changes that start from now on.
@@ -251,7 +255,7 @@ impl Arm {
     pub fn set_rates(&self, rates: Option<Rates>) {
         let mut front = self.lock();
         front.world.config.rates = rates;
-        front.throttle = Throttle::default();
+        front.gateway.throttle = Throttle::default();
     }
 
     pub fn set_staleness(&self, staleness: Staleness) {

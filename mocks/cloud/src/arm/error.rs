@@ -11,7 +11,7 @@ pub struct Error {
     pub message: String,
 }
 
-pub(super) type Result<T, E = Error> = std::result::Result<T, E>;
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 impl Error {
     pub fn new(status: u16, code: &str, message: impl Into<String>) -> Self {
@@ -30,11 +30,11 @@ impl Error {
         Self::new(409, "OperationNotAllowed", message)
     }
 
-    pub(super) fn missing(name: &str) -> Self {
+    pub(crate) fn missing(name: &str) -> Self {
         Self::invalid(format!("Required parameter '{name}' is missing (null)."))
     }
 
-    pub(super) fn no_location() -> Self {
+    pub(crate) fn no_location() -> Self {
         Self::new(400, "LocationRequired", "The location property is required.")
     }
 
@@ -50,7 +50,7 @@ impl Error {
         Self::new(409, "Conflict", "The request failed due to conflict with a concurrent request.")
     }
 
-    pub(super) fn not_found(id: &str) -> Self {
+    pub(crate) fn not_found(id: &str) -> Self {
         let group = id.split('/').nth(4).unwrap_or_default();
         let path = id.split_once("/providers/").map_or(id, |(_, path)| path);
         let message = format!("The Resource '{path}' under resource group '{group}' was not found.");
@@ -71,7 +71,7 @@ impl Error {
     pub(super) fn denied(client: &str, action: &str, scope: &str) -> Self {
         let message = format!(
             "The client '{client}' with object id '{client}' does not have authorization to perform action \
-             'Microsoft.Compute/{action}' over scope '{scope}' or the scope is invalid."
+             '{action}' over scope '{scope}' or the scope is invalid."
         );
         Self::new(403, "AuthorizationFailed", message)
     }
@@ -98,4 +98,4 @@ macro_rules! ensure {
         }
     };
 }
-pub(super) use ensure;
+pub(crate) use ensure;

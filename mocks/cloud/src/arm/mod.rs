@@ -4,32 +4,34 @@
 //! change the world behind the API's back, or show its true state.
 
 mod admin;
-mod auth;
-mod checks;
+pub(crate) mod auth;
+pub(crate) mod checks;
 mod config;
 mod controls;
 mod data_disks;
 mod disks;
-mod error;
+pub(crate) mod error;
 mod front;
+pub(crate) mod gateway;
 mod guest;
 mod model;
 mod operations;
 mod origins;
-mod paging;
-mod program;
+pub(crate) mod paging;
+pub(crate) mod program;
 mod rations;
 mod render;
-mod request;
+pub(crate) mod request;
+pub(crate) mod route;
 mod routes;
 mod sizes;
 mod skus;
 mod snapshots;
 #[cfg(test)]
 mod tests;
-mod throttle;
+pub(crate) mod throttle;
 mod vms;
-mod world;
+pub(crate) mod world;
 
 pub use self::config::{Config, Delays, Overlap, Rates};
 pub use self::controls::{NewDisk, NewVm};

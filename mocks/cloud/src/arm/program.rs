@@ -9,6 +9,15 @@ use crate::program::Common;
 
 #[derive(Debug, clap::Args)]
 pub struct Program {
+    /// A running VM; repeatable. A name such as pool/0 is an instance of a uniform scale set.
+    #[arg(long = "vm", value_name = "NAME:SIZE[:ZONE]", value_parser = vm)]
+    vms: Vec<NewVm>,
+    #[command(flatten)]
+    subscription: Subscription,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Subscription {
     #[arg(long, default_value_t = Config::default().location)]
     location: String,
     #[arg(long, default_value_t = Config::default().resource_group)]
@@ -16,11 +25,8 @@ pub struct Program {
     /// A bearer token that needs no sign-in.
     #[arg(long)]
     token: Option<String>,
-    /// A running VM; repeatable. A name such as pool/0 is an instance of a uniform scale set.
-    #[arg(long = "vm", value_name = "NAME:SIZE[:ZONE]", value_parser = vm)]
-    vms: Vec<NewVm>,
     #[command(flatten)]
-    common: Common,
+    pub(crate) common: Common,
 }
 
 fn vm(text: &str) -> Result<NewVm> {
@@ -35,13 +41,13 @@ fn vm(text: &str) -> Result<NewVm> {
     })
 }
 
-impl Program {
-    pub async fn run(self) -> Result<()> {
+impl Subscription {
+    pub(crate) fn config(&self) -> Result<Config> {
         let defaults = Config::default();
-        let arm = Arm::new(Config {
-            location: self.location,
-            resource_group: self.resource_group,
-            fixed_token: self.token,
+        Ok(Config {
+            location: self.location.clone(),
+            resource_group: self.resource_group.clone(),
+            fixed_token: self.token.clone(),
             seed: self.common.seed,
             start: SystemTime::now().try_into()?,
             delays: Delays {
@@ -52,10 +58,16 @@ impl Program {
             staleness: self.common.staleness(),
             paging: self.common.paging(),
             ..defaults
-        });
+        })
+    }
+}
+
+impl Program {
+    pub async fn run(self) -> Result<()> {
+        let arm = Arm::new(self.subscription.config()?);
         for vm in self.vms {
             arm.add_vm(vm).context("cannot add a --vm")?;
         }
-        self.common.serve(&arm).await
+        self.subscription.common.serve(&arm).await
     }
 }

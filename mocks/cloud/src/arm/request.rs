@@ -11,23 +11,28 @@ use serde_json::Value;
 use super::error::{Error, Result};
 use crate::history::Moment;
 
-pub(super) type Params = BTreeMap<String, String>;
+pub(crate) type Params = BTreeMap<String, String>;
+
+/// The header that makes a request about a snapshot of a share.
+pub(crate) const SNAPSHOT: &str = "x-ms-snapshot";
 
 #[derive(Clone)]
-pub(super) struct Input {
+pub(crate) struct Input {
     /// The scheme and host that links in the reply start with.
-    pub(super) origin: String,
-    pub(super) path: String,
-    pub(super) query: Params,
-    /// The path's placeholders.
-    pub(super) names: Params,
-    pub(super) body: Bytes,
+    pub(crate) origin: String,
+    pub(crate) path: String,
+    pub(crate) query: Params,
+    /// The path's placeholders, and [`SNAPSHOT`].
+    pub(crate) names: Params,
+    pub(crate) body: Bytes,
     /// The moment that a list shows.
-    pub(super) seen: Moment,
+    pub(crate) seen: Moment,
 }
 
 impl Input {
-    pub(super) fn new(request: &Request<Bytes>, names: Params) -> Self {
+    pub(crate) fn new(request: &Request<Bytes>, mut names: Params) -> Self {
+        let snapshot = request.headers().get(SNAPSHOT).and_then(|time| time.to_str().ok());
+        names.extend(snapshot.map(|time| (SNAPSHOT.to_owned(), time.to_owned())));
         let uri = request.uri();
         let header = request.headers().get(HOST).and_then(|host| host.to_str().ok());
         let host = uri.authority().map(|authority| authority.as_str()).or(header).unwrap_or("localhost");
@@ -41,16 +46,16 @@ impl Input {
         }
     }
 
-    pub(super) fn get(&self, name: &str) -> Option<&str> {
+    pub(crate) fn get(&self, name: &str) -> Option<&str> {
         self.names.get(name).or_else(|| self.query.get(name)).map(String::as_str)
     }
 
     /// Empty if the request lacks it.
-    pub(super) fn text(&self, name: &str) -> &str {
+    pub(crate) fn text(&self, name: &str) -> &str {
         self.get(name).unwrap_or_default()
     }
 
-    pub(super) fn json<T: DeserializeOwned>(&self) -> Result<T> {
+    pub(crate) fn json<T: DeserializeOwned>(&self) -> Result<T> {
         serde_json::from_slice(&self.body).map_err(|error| {
             let message = format!("The request content was invalid and could not be deserialized: {error}.");
             Error::new(400, "InvalidRequestContent", message)
@@ -58,7 +63,7 @@ impl Input {
     }
 
     /// The path, query and JSON body as one flat map. A sign-in's form stays out, as it holds the secret.
-    pub(super) fn params(&self) -> Params {
+    pub(crate) fn params(&self) -> Params {
         let mut params = self.query.clone();
         flatten("", &self.json().unwrap_or_default(), &mut params);
         params.extend(self.names.clone());
@@ -66,7 +71,7 @@ impl Input {
     }
 }
 
-pub(super) fn form(bytes: &[u8]) -> Params {
+pub(crate) fn form(bytes: &[u8]) -> Params {
     form_urlencoded::parse(bytes).into_owned().collect()
 }
 
@@ -86,28 +91,28 @@ fn flatten(name: &str, value: &Value, params: &mut Params) {
     }
 }
 
-pub(super) struct Reply {
-    pub(super) status: u16,
-    pub(super) headers: Vec<(&'static str, String)>,
+pub(crate) struct Reply {
+    pub(crate) status: u16,
+    pub(crate) headers: Vec<(&'static str, String)>,
     /// Null for no body.
-    pub(super) body: Value,
+    pub(crate) body: Value,
 }
 
 impl Reply {
-    pub(super) fn new(status: u16, body: Value) -> Self {
+    pub(crate) fn new(status: u16, body: Value) -> Self {
         Self { status, headers: Vec::new(), body }
     }
 
-    pub(super) fn ok(body: Value) -> Self {
+    pub(crate) fn ok(body: Value) -> Self {
         Self::new(200, body)
     }
 
-    pub(super) fn with(mut self, name: &'static str, value: impl ToString) -> Self {
+    pub(crate) fn with(mut self, name: &'static str, value: impl ToString) -> Self {
         self.headers.push((name, value.to_string()));
         self
     }
 
-    pub(super) fn into_response(mut self) -> Response<Bytes> {
+    pub(crate) fn into_response(mut self) -> Response<Bytes> {
         let mut response = Response::new(Bytes::new());
         if !self.body.is_null() {
             drop_nulls(&mut self.body);

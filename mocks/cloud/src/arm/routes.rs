@@ -1,40 +1,13 @@
 //! Every action: its method, path and throttling policy.
 
-use super::error::{Error, Result, ensure};
-use super::request::{Input, Params, Reply, form};
-use super::throttle::Policy::{self, *};
+use super::route::{Route, SIGN_IN, route};
+use super::throttle::Policy::*;
 use super::world::World;
 use super::{auth, disks, operations, snapshots, vms};
-
-const DISK_VERSIONS: &[&str] =
-    &["2022-07-02", "2023-01-02", "2023-04-02", "2023-10-02", "2024-03-02", "2025-01-02", "2026-03-02"];
-const VM_VERSIONS: &[&str] =
-    &["2023-09-01", "2024-03-01", "2024-07-01", "2024-11-01", "2025-04-01", "2025-11-01", "2026-04-01"];
 
 const GROUP: &str =
     "/subscriptions/{subscriptionId}/resourceGroups/{resourceGroupName}/providers/Microsoft.Compute";
 const ALL: &str = "/subscriptions/{subscriptionId}/providers/Microsoft.Compute";
-
-type Run = fn(&mut World, &Input) -> Result<Reply>;
-
-pub(super) struct Route {
-    pub(super) action: &'static str,
-    method: &'static str,
-    scope: &'static str,
-    path: &'static str,
-    pub(super) policy: Policy,
-    pub(super) run: Run,
-}
-
-const fn route(
-    action: &'static str,
-    method: &'static str,
-    (scope, path): (&'static str, &'static str),
-    policy: Policy,
-    run: Run,
-) -> Route {
-    Route { action, method, scope, path, policy, run }
-}
 
 const DISK: (&str, &str) = (GROUP, "disks/{diskName}");
 const SNAPSHOT: (&str, &str) = (GROUP, "snapshots/{snapshotName}");
@@ -42,8 +15,8 @@ const VM: (&str, &str) = (GROUP, "virtualMachines/{vmName}");
 const SET_VM: (&str, &str) = (GROUP, "virtualMachineScaleSets/{vmScaleSetName}/virtualMachines/{instanceId}");
 
 #[rustfmt::skip]
-static ROUTES: &[Route] = &[
-    route("Token.Get", "POST", ("/{tenant}", "oauth2/v2.0/token"), SignIn, auth::issue),
+pub(super) static ROUTES: &[Route<World>] = &[
+    route("Token.Get", "POST", SIGN_IN, SignIn, auth::issue),
     route("Disks.CreateOrUpdate", "PUT", DISK, WriteDisk, disks::put),
     route("Disks.Update", "PATCH", DISK, WriteDisk, disks::patch),
     route("Disks.Delete", "DELETE", DISK, WriteDisk, disks::delete),
@@ -81,64 +54,3 @@ static ROUTES: &[Route] = &[
     route("DiskOperations.Get", "GET",
         (ALL, "locations/{location}/DiskOperations/{operationId}"), Poll, operations::get),
 ];
-
-pub(super) fn exists(action: &str) -> bool {
-    ROUTES.iter().any(|route| route.action == action)
-}
-
-/// The route of a request, and the values of its placeholders.
-pub(super) fn find(method: &str, path: &str) -> Option<(&'static Route, Params)> {
-    let mut routes = ROUTES.iter().filter(|route| route.method == method);
-    routes.find_map(|route| Some((route, route.capture(path)?)))
-}
-
-impl Route {
-    fn capture(&self, path: &str) -> Option<Params> {
-        let (mut names, mut given) = (Params::new(), path.split('/'));
-        for wanted in self.scope.split('/').chain(self.path.split('/')) {
-            let segment = given.next()?;
-            match wanted.strip_prefix('{').and_then(|name| name.strip_suffix('}')) {
-                Some(name) if !segment.is_empty() => {
-                    let escaped = segment.replace('+', "%2B").replace('&', "%26");
-                    names.extend(form(format!("{name}={escaped}").as_bytes()));
-                }
-                None if wanted.eq_ignore_ascii_case(segment) => {}
-                _ => return None,
-            }
-        }
-        given.next().is_none().then_some(names)
-    }
-
-    fn resource_type(&self) -> String {
-        self.path.split('/').filter(|segment| !segment.starts_with('{')).collect::<Vec<_>>().join("/")
-    }
-
-    /// What a role must allow, such as `disks/write`.
-    pub(super) fn permission(&self) -> String {
-        let verb = match self.method {
-            "GET" => "read",
-            "DELETE" => "delete",
-            "POST" => "action",
-            _ => "write",
-        };
-        format!("{}/{verb}", self.resource_type())
-    }
-
-    pub(super) fn check_version(&self, input: &Input) -> Result<()> {
-        let version = input.get("api-version").ok_or_else(|| {
-            let message = "The api-version query parameter (?api-version=) is required for all requests.";
-            Error::new(400, "MissingApiVersionParameter", message)
-        })?;
-        let is_storage = self.action.starts_with("Disk") || self.action.starts_with("Snapshot");
-        let known = if is_storage { DISK_VERSIONS } else { VM_VERSIONS };
-        ensure!(known.contains(&version), {
-            let (kind, known) = (self.resource_type(), known.join(", "));
-            let message = format!(
-                "No registered resource provider found for API version '{version}' for type '{kind}'. The \
-                 supported api-versions are '{known}'."
-            );
-            Error::new(400, "NoRegisteredProviderFound", message)
-        });
-        Ok(())
-    }
-}

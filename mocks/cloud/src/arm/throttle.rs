@@ -9,7 +9,7 @@ use super::request::Input;
 use crate::bucket::{Buckets, Rate};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Policy {
+pub(crate) enum Policy {
     SignIn,
     ReadDisk,
     WriteDisk,
@@ -19,6 +19,9 @@ pub(super) enum Policy {
     UpdateScaleSetVm,
     List,
     Poll,
+    ReadStorage,
+    ListStorage,
+    WriteStorage,
 }
 
 impl Policy {
@@ -36,6 +39,9 @@ impl Policy {
             }
             Self::List => ("HighCostGet", None, Some(rates.list)),
             Self::Poll => ("GetOperation", Some(rates.poll_per_operation), Some(rates.poll)),
+            Self::ReadStorage => ("StorageRead", None, Some(Rate::new(800, 800.0 / 300.0))),
+            Self::ListStorage => ("StorageList", None, Some(Rate::new(100, 100.0 / 300.0))),
+            Self::WriteStorage => ("StorageWrite", None, Some(Rate::new(1200, 1200.0 / 3600.0))),
         }
     }
 }
@@ -76,7 +82,9 @@ impl Throttle {
             let full_at = self.full_at.entry(bucket).or_default();
             *full_at = full_at.max(now) + if granted { per_token } else { 0.0 };
             let tokens = f64::from(rate.burst) - (*full_at - now) / per_token;
-            verdict.remaining.push(format!("Microsoft.Compute/{policy};{}", (tokens + 1e-6) as u32));
+            if !name.starts_with("Storage") {
+                verdict.remaining.push(format!("Microsoft.Compute/{policy};{}", (tokens + 1e-6) as u32));
+            }
             if !granted {
                 let retry_after = Duration::from_secs(((1.0 - tokens) * per_token).ceil().max(1.0) as u64);
                 verdict.refusal = Some(Refusal { policy, allowed: rate.burst, retry_after });

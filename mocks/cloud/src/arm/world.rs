@@ -16,10 +16,10 @@ use crate::guest::hardware::Copies;
 use crate::history::Store;
 
 /// Resources are keyed by their lower-cased IDs.
-pub(super) struct World {
-    pub(super) config: Config,
-    pub(super) now: Duration,
-    pub(super) rng: Rng,
+pub(crate) struct World {
+    pub(crate) config: Config,
+    pub(crate) now: Duration,
+    pub(crate) rng: Rng,
     /// When each issued token expires.
     pub(super) tokens: BTreeMap<String, Duration>,
     /// Each group's own spelling.
@@ -52,8 +52,14 @@ pub(super) struct Troubles {
     pub(super) stuck_detaches: BTreeSet<String>,
 }
 
+impl AsMut<Self> for World {
+    fn as_mut(&mut self) -> &mut Self {
+        self
+    }
+}
+
 impl World {
-    pub(super) fn new(config: Config, rng: Rng) -> Self {
+    pub(crate) fn new(config: Config, rng: Rng) -> Self {
         Self {
             groups: [(key(&config.resource_group), config.resource_group.clone())].into(),
             config,
@@ -71,8 +77,17 @@ impl World {
         }
     }
 
-    pub(super) fn clock(&self) -> Timestamp {
+    pub(crate) fn clock(&self) -> Timestamp {
         self.config.start.saturating_add(self.now).unwrap_or(Timestamp::MAX)
+    }
+
+    pub(super) fn expire_tokens(&mut self) {
+        self.tokens.values_mut().for_each(|expiry| *expiry = self.now);
+    }
+
+    pub(crate) fn set_client_secret(&mut self, secret: &str) {
+        secret.clone_into(&mut self.config.client_secret);
+        self.expire_tokens();
     }
 
     pub(super) fn disk(&self, id: &str) -> Result<&Disk> {
@@ -88,7 +103,7 @@ impl World {
     }
 
     /// Creates the group, or the default one, if need be. Returns its own spelling.
-    pub(super) fn ensure_group(&mut self, name: Option<&str>) -> String {
+    pub(crate) fn ensure_group(&mut self, name: Option<&str>) -> String {
         let name = name.unwrap_or(&self.config.resource_group);
         self.groups.entry(key(name)).or_insert_with(|| name.to_owned()).clone()
     }
@@ -133,7 +148,7 @@ impl World {
     }
 
     /// The name of a region that can hold a snapshot.
-    pub(super) fn region(&self, location: &str) -> Result<String> {
+    pub(crate) fn region(&self, location: &str) -> Result<String> {
         let name = location.replace(' ', "");
         match self.config.other_locations.iter().find(|other| other.eq_ignore_ascii_case(&name)) {
             Some(other) => Ok(other.clone()),

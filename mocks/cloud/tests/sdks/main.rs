@@ -28,7 +28,7 @@ async fn drive(cloud: &str, flags: &str, variables: &[(&str, &str)]) {
 
     // An empty environment keeps the user's proxies and cloud credentials out of it.
     let script = Command::new(python)
-        .arg(format!("{}/tests/sdks/drive_{cloud}.py", env!("CARGO_MANIFEST_DIR")))
+        .arg(format!("{}/tests/sdks/drive_{}.py", env!("CARGO_MANIFEST_DIR"), cloud.replace('-', "_")))
         .env_clear()
         .envs(std::env::vars_os().filter(|(name, _)| name == "PATH" || name == "LD_LIBRARY_PATH"))
         .envs(variables.iter().copied())
@@ -56,6 +56,11 @@ async fn boto3_drives_ec2() {
 async fn the_azure_sdk_drives_arm() {
     drive("arm", "--vm solo:Standard_D2s_v3:1 --vm pool/0:Standard_D2s_v3:1 --delay 100ms --max-page 2", &[])
         .await;
+}
+
+#[tokio::test]
+async fn the_azure_sdk_drives_storage_accounts() {
+    drive("storage-accounts", "--delay 500ms --max-page 2", &[]).await;
 }
 
 #[tokio::test]

@@ -9,7 +9,8 @@ use k8s_openapi::api::core::v1::{
 
 /// On a CSINode. The scheduler translates only the volumes of the plugins that it lists.
 pub(super) const ANNOTATION: &str = "storage.alpha.kubernetes.io/migrated-plugins";
-pub(super) const PLUGINS: &str = "kubernetes.io/aws-ebs,kubernetes.io/azure-disk,kubernetes.io/gce-pd";
+pub(super) const PLUGINS: &str =
+    "kubernetes.io/aws-ebs,kubernetes.io/azure-disk,kubernetes.io/azure-file,kubernetes.io/gce-pd";
 
 const ZONE_LABELS: [&str; 2] = ["failure-domain.beta.kubernetes.io/zone", "topology.kubernetes.io/zone"];
 
@@ -27,6 +28,9 @@ impl CsiVolume {
         (spec.csi.as_ref().map(|csi| Self::new(&csi.driver, &csi.volume_handle)))
             .or_else(|| spec.aws_elastic_block_store.as_ref().map(Self::aws))
             .or_else(|| spec.azure_disk.as_ref().map(Self::azure))
+            .or_else(|| {
+                spec.azure_file.as_ref().map(|file| Self::azure_file(&file.secret_name, &file.share_name))
+            })
             .or_else(|| spec.gce_persistent_disk.as_ref().map(|disk| Self::gce(disk, zones)))
     }
 
@@ -53,6 +57,13 @@ impl CsiVolume {
 
     fn azure(source: &AzureDiskVolumeSource) -> Self {
         Self::new("disk.csi.azure.com", &source.disk_uri)
+    }
+
+    /// Only as much of the handle as names the share, since nothing is attached.
+    fn azure_file(secret: &str, share: &str) -> Self {
+        let account =
+            secret.strip_prefix("azure-storage-account-").and_then(|rest| rest.strip_suffix("-secret"));
+        Self::new("file.csi.azure.com", &format!("#{}#{share}", account.unwrap_or(secret)))
     }
 
     fn gce(source: &GCEPersistentDiskVolumeSource, zones: Option<&str>) -> Self {
