@@ -19,10 +19,13 @@ const BOUND_BY_CONTROLLER: &str = "pv.kubernetes.io/bound-by-controller";
 const ATTRIBUTES_CLASS: &str = "volumeAttributesClassName";
 
 /// The in-tree plugins whose claims go to a CSI driver.
-const MIGRATED: [(&str, &str); 3] = [
+const MIGRATED: [(&str, &str); 6] = [
     ("kubernetes.io/aws-ebs", "ebs.csi.aws.com"),
     ("kubernetes.io/azure-disk", "disk.csi.azure.com"),
+    ("kubernetes.io/azure-file", "file.csi.azure.com"),
+    ("kubernetes.io/cinder", "cinder.csi.openstack.org"),
     ("kubernetes.io/gce-pd", "pd.csi.storage.gke.io"),
+    ("kubernetes.io/vsphere-volume", "csi.vsphere.vmware.com"),
 ];
 
 /// The name that kube-controller-manager gives a VolumeAttachment.
