@@ -29,7 +29,12 @@ def client():
     # The SDK's own bearer policy is for HTTPS only.
     bearer = HeadersPolicy({"Authorization": f"Bearer {token}"})
     return StorageManagementClient(
-        object(), SUBSCRIPTION, base_url=URL, authentication_policy=bearer, polling_interval=0.1, retry_total=0
+        object(),
+        SUBSCRIPTION,
+        base_url=URL,
+        authentication_policy=bearer,
+        polling_interval=0.1,
+        retry_total=0,
     )
 
 
@@ -90,7 +95,9 @@ class Storage(unittest.TestCase):
         shares.delete(*place, "aaa", x_ms_snapshot=time)
         shares.delete(*place, "aaa", include="none")
         self.refused("ShareNotFound", shares.get, *place, "aaa")
-        self.assertEqual([item.name for item in shares.list(*place, expand="deleted") if item.deleted], ["aaa"])
+        self.assertEqual(
+            [item.name for item in shares.list(*place, expand="deleted") if item.deleted], ["aaa"]
+        )
 
     def test_a_deleted_share_takes_room_unless_soft_delete_is_off(self):
         account("third", "Premium_LRS", "FileStorage")
