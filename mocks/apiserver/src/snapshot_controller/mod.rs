@@ -1,7 +1,7 @@
 //! What the cluster's snapshot-controller does, as a function from objects to writes.
 //!
 //! Read the [`KINDS`], send what [`decide`] returns, and repeat. A write that is refused needs no handling: the next
-//! round decides again. Absent are group snapshots, secrets and events.
+//! round decides again. Absent are group snapshots, templates in secrets' names, and events.
 
 mod snapshot;
 mod status;

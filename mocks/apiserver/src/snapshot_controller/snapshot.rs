@@ -102,7 +102,7 @@ impl<'a> Cluster<'a> {
         }
         let volume = self.volume_of(claim)?;
         let name = dynamic_name(snapshot);
-        let content = json!({
+        let mut content = json!({
             "apiVersion": Kind::SnapshotContent.api_version(), "kind": Kind::SnapshotContent.name(),
             "metadata": {"name": name},
             "spec": {
@@ -118,6 +118,13 @@ impl<'a> Cluster<'a> {
                 },
             },
         });
+        for part in ["name", "namespace"] {
+            let given = &class["parameters"][format!("csi.storage.k8s.io/snapshotter-secret-{part}")];
+            if given.is_string() {
+                let key = format!("snapshot.storage.kubernetes.io/deletion-secret-{part}");
+                content["metadata"]["annotations"][key] = given.clone();
+            }
+        }
         Ok(Some(Request::new(USER, Verb::Create, Kind::SnapshotContent, &name, content)))
     }
 
