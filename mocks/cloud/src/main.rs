@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use clap::Parser;
-use hawser_mock_cloud::{arm, ec2, gce, storage_accounts};
+use hawser_mock_cloud::{arm, ec2, gce, storage_accounts, vcenter};
 
 /// Simulated clouds over HTTP. Prints its URL, then serves until interrupted.
 #[derive(Parser)]
@@ -17,6 +17,8 @@ enum Cloud {
     Gce(gce::Program),
     /// Azure Resource Manager, as far as file shares need it.
     StorageAccounts(storage_accounts::Program),
+    /// VMware vCenter, as far as CNS block volumes need it.
+    Vcenter(vcenter::Program),
 }
 
 #[tokio::main]
@@ -26,6 +28,7 @@ async fn main() -> ExitCode {
         Cloud::Arm(args) => args.run().await,
         Cloud::Gce(args) => args.run().await,
         Cloud::StorageAccounts(args) => args.run().await,
+        Cloud::Vcenter(args) => args.run().await,
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,
