@@ -36,7 +36,8 @@ fn reply(method: &str, contents: &str) -> String {
     format!("<Envelope><Body><{method}Response>{contents}</{method}Response></Body></Envelope>")
 }
 
-const DAMAGES: [Damage; 7] = [
+const DAMAGES: [Damage; 8] = [
+    |_, _| (500, "<Envelope><Body><Fault><detail><NotFoundFault/></detail></Fault></Body></Envelope>".into()),
     |_, _| (200, String::new()),
     |_, good| (200, good[..good.len() / 2].into()),
     |_, _| (200, "<html><body>Please log in</body></html>".into()),

@@ -1,15 +1,18 @@
 //! Datastores, policies, zones, several vCenters, and what a snapshot rules out.
 
+use std::sync::Arc;
+
 use hawser_controller::Reason::{ProvisioningFailed, VolumeResizeFailed};
 use hawser_mock_apiserver::Kind;
 use hawser_mock_cloud::vcenter::{Config, Delays, Effect, Fault, Server, VCenter};
-use hawser_provider::{Call, DiskId, Presence, Secrets};
+use hawser_provider::{Call, DiskId, MachineId, Presence, Provider, Secrets};
+use hawser_vsphere::Vsphere;
 use serde_json::{Value, json};
 
 use super::{CONTINUE, CREATE, RETRIEVE, Site, World, ZONED, section};
 use crate::{
     adapter::{Adapter, DELAY, setup},
-    world::{Cloud, STANDARD, Volume, life_cycle::live, text},
+    world::{Cloud, STANDARD, Volume, clouds::vsphere::Records, life_cycle::live, text},
 };
 
 fn vcenter(config: Config) -> VCenter {
@@ -92,6 +95,18 @@ async fn policies_and_preferences_narrow_the_choice_of_datastores() {
     let misfit = json!({"storagepolicyname": "Gold & Fast", "datastoreurl": "ds:///vmfs/volumes/ds-zone-a/"});
     refused(&world, "misfit", misfit, "fits no datastore in reach: ds-zone-a").await;
     assert_eq!(datastore(world.volume_on("preferred", &world.node("b", 1)).await), "shared");
+}
+
+#[tokio::test]
+async fn high_density_raises_the_limit_of_a_vm() {
+    let cloud = VCenter::simulator();
+    let (server, vm) = (cloud.listen().await, MachineId::new(cloud.add_machine("zone-a")));
+    let mut config = hawser_vsphere::Config::parse(section(&server.url()).as_bytes()).unwrap();
+    config.high_density = true;
+    let provider = Vsphere::new(move || Ok(config.clone()), Arc::<Records>::default()).unwrap();
+    let account = provider.account(&Secrets::default()).unwrap();
+    let machines = account.attacher().unwrap().machines(Call::UNPACED, &[vm]).await.unwrap();
+    assert!(matches!(&machines[..], [Presence::Present(vm)] if vm.slots == Some(256)), "{machines:?}");
 }
 
 /// With one zone each.

@@ -139,7 +139,7 @@ impl World {
             None => None,
         };
         datastores.retain(|name| !self.full_datastores.contains(name));
-        let Some(datastore) = datastores.first() else {
+        let Some(datastore) = datastores.iter().min() else {
             return Ok(Work::Refuse(Error::new("NoDiskSpace", "Insufficient disk space on datastore.")));
         };
         let labels = spec.at("metadata.entityMetadata").into_iter().flat_map(|entity| entity.all("labels"));

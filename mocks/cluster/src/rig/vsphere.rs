@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use hawser_mock_cloud::vcenter::{self, Config, Effect, Fault, FaultHandle, Server, VCenter};
 
-use super::{Attachment, Change, Cloud, Disk, Snapshot, write_file};
+use super::{Attachment, Change, Cloud, Disk, Snapshot, ZONE_LABEL, write_file};
 use crate::{Machine, NodePlugin};
 
 pub const ZONE_KEY: &str = "topology.csi.vmware.com/zone";
@@ -67,14 +67,16 @@ impl Cloud for Vsphere {
 
     fn add_machine(&self, node: &str, zone: &str) -> Result<Machine> {
         let uuid = self.vcenter.add_vm(zone, 4)?;
-        Ok(Machine::new(node).label(ZONE_KEY, zone).provider_id(format!("vsphere://{uuid}")).plugin(
-            NodePlugin {
+        Ok(Machine::new(node)
+            .label(ZONE_KEY, zone)
+            .label(ZONE_LABEL, zone)
+            .provider_id(format!("vsphere://{uuid}"))
+            .plugin(NodePlugin {
                 driver: Self::DRIVER.into(),
                 node_id: uuid,
                 topology_keys: vec![ZONE_KEY.into()],
                 allocatable: Some(DATA_DISKS),
-            },
-        ))
+            }))
     }
 
     fn destroy_machine(&self, machine: &str) -> Result<()> {

@@ -38,8 +38,9 @@ impl Attacher for Cns {
 
 impl Cns {
     async fn vm(&self, call: Call<'_>, id: &MachineId) -> Result<(&VCenter, Vm), Error> {
-        match self.vms(call, std::slice::from_ref(id)).await.pop().transpose()?.flatten() {
-            Some((_, Vm { doubt: Some(error), .. })) => Err(error),
+        match self.vms(call, std::slice::from_ref(id)).await.pop().transpose().map_err(still_there)?.flatten()
+        {
+            Some((_, Vm { doubt: Some(error), .. })) => Err(still_there(error)),
             Some(found) => Ok(found),
             None => Err(Error::new(ErrorClass::NotFound, format!("no VM has the UUID {id}"))),
         }
@@ -86,7 +87,7 @@ impl Cns {
             // An attach can wait in vCenter's queue for longer than any read lag.
             let attach = Purpose::Attach(sought.id.clone().unwrap_or_default(), vm.reference.clone());
             if let Running::Surely(task) | Running::Perhaps(task) =
-                self.running(call, vcenter, &attach).await?
+                self.running(call, vcenter, &attach).await.map_err(still_there)?
             {
                 return Err(Error::new(ErrorClass::Conflict, format!("{task} may yet attach disk {id}")));
             }

@@ -69,9 +69,12 @@ impl Cns {
     /// CNS neither deletes nor grows a disk that has snapshots, and says so only obscurely.
     async fn require_no_snapshots(&self, call: Call<'_>, disk: &Located<'_>) -> Result<(), Error> {
         let count = match disk.snapshots(call).await {
-            // The catalogue has outlived the disk.
-            Err(error) if error.class == ErrorClass::NotFound => 0,
-            snapshots => snapshots?.len(),
+            Ok(snapshots) => snapshots.len(),
+            Err(error) => match disk.vcenter.disk(call, &disk.id, &disk.datastore(call).await?).await {
+                // The catalogue has outlived the disk.
+                Err(gone) if gone.class == ErrorClass::NotFound => 0,
+                _ => return Err(error),
+            },
         };
         if count == 0 {
             return Ok(());
