@@ -219,16 +219,17 @@ impl KubeApi {
 
     pub(crate) async fn secrets(&self, secret: &SecretRef) -> Result<Secrets, Problem> {
         let key = Key::new(&secret.namespace, &secret.name);
-        let unreadable = |cause: String| Problem::SecretUnreadable { secret: key.to_string(), cause };
+        let unreadable = |error: ApiError| Problem::SecretUnreadable {
+            secret: key.to_string(),
+            is_missing: error.is_not_found(),
+            cause: error.cause,
+        };
         let request = requests::<Secret>(&key).get(&key.name, &GetParams::default());
-        let request = request.map_err(|error| unreadable(error.to_string()))?;
+        let request = request.map_err(|error| unreadable(ApiError::unanswered(error.to_string())))?;
         // Parsed here, because the client logs a body that it cannot parse.
-        let body = self
-            .lanes
-            .run(timely(self.client.request_text(request)))
-            .await
-            .map_err(|error| unreadable(error.cause))?;
-        let secret: Secret = serde_json::from_str(&body).map_err(|_| unreadable("it is malformed".into()))?;
+        let body = self.lanes.run(timely(self.client.request_text(request))).await.map_err(unreadable)?;
+        let secret: Secret =
+            serde_json::from_str(&body).map_err(|_| unreadable(ApiError::unanswered("it is malformed")))?;
         let entries = secret.data.unwrap_or_default().into_iter();
         Ok(entries.map(|(key, value)| (key, String::from_utf8_lossy(&value.0).into_owned())).collect())
     }

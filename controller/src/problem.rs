@@ -20,7 +20,7 @@ pub(crate) enum Problem {
     #[error("the watch on the Kubernetes API is behind. Hawser retries; check the API server if this lasts")]
     WatchBehind,
     #[error("Secret {secret} cannot be read: {cause}. Hawser goes on once it can be")]
-    SecretUnreadable { secret: String, cause: String },
+    SecretUnreadable { secret: String, cause: String, is_missing: bool },
     #[error("{0}. Correct the object")]
     Malformed(String),
     #[error("Hawser does not support {0}")]

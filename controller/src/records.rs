@@ -7,6 +7,7 @@ use crate::{objects::Meta, problem::Problem};
 
 pub(crate) const INTENT: &str = "hawser.dev/intent";
 pub(crate) const TARGET: &str = "hawser.dev/target";
+pub(crate) const ADMITTED: &str = "hawser.dev/admitted";
 pub(crate) const TAKING: &str = "hawser.dev/snapshot";
 
 const VERSION: u32 = 1;
@@ -76,6 +77,13 @@ pub(crate) struct Target {
     /// An attach or detach that may still be running.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) operation: Option<Operation>,
+}
+
+/// On a VolumeAttachment of a driver with a gate: which machine its node was.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Admitted {
+    /// `None` if the Node had gone by the time that we took the attachment over.
+    pub(crate) machine: Option<String>,
 }
 
 /// On a VolumeSnapshotContent, until it is ready: what it takes to find and finish its snapshot without the class.

@@ -38,7 +38,28 @@ impl Object for Node {
 #[serde(default)]
 pub(crate) struct NodeUse {
     metadata: Meta,
+    spec: Taints,
     status: NodeStatus,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct Taints {
+    #[serde(deserialize_with = "null_as_empty")]
+    taints: Vec<Taint>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct Taint {
+    key: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct NodeInfo {
+    #[serde(rename = "systemUUID")]
+    system_uuid: String,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -46,6 +67,7 @@ pub(crate) struct NodeUse {
 struct NodeStatus {
     addresses: Vec<NodeAddress>,
     conditions: Vec<NodeCondition>,
+    node_info: NodeInfo,
     volumes_in_use: Vec<String>,
 }
 
@@ -79,6 +101,18 @@ impl NodeUse {
     /// If not, its kubelet may have stopped reporting what it mounts.
     pub(crate) fn is_ready(&self) -> bool {
         self.status.conditions.iter().any(|condition| condition.kind == "Ready" && condition.status == "True")
+    }
+
+    pub(crate) fn is_out_of_service(&self) -> bool {
+        self.spec.taints.iter().any(|taint| taint.key == "node.kubernetes.io/out-of-service")
+    }
+
+    /// What tells this machine from another under the same name: its firmware's UUID, else the Node's.
+    pub(crate) fn machine(&self) -> &str {
+        match self.status.node_info.system_uuid.as_str() {
+            "" => &self.metadata.uid,
+            uuid => uuid,
+        }
     }
 
     pub(crate) fn addresses(&self) -> impl Iterator<Item = IpAddr> {

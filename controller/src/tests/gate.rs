@@ -102,3 +102,47 @@ async fn an_attachment_that_the_vendor_made_is_seen_out_too() {
     assert_eq!(world.departure().await, Departure::Unclean);
     assert_eq!(world.cloud.calls_to("admit"), [""; 0]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_report_of_a_successor_under_the_same_name_proves_nothing() {
+    let world = gated();
+    let become_machine = |uuid| {
+        world
+            .api
+            .patch_status(Kind::Node, "a", json!({"status": {"nodeInfo": {"systemUUID": uuid}}}))
+            .unwrap()
+    };
+    become_machine("first");
+    world.admit_a().await;
+    become_machine("second");
+    world.api.delete(Kind::Attachment, "va").unwrap();
+    assert_eq!(world.departure().await, Departure::Unclean);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_out_of_service_taint_frees_a_volume_whose_client_is_unknown() {
+    let world = gated();
+    world.admit_a().await;
+    world.report_in_use();
+    world.api.patch_status(Kind::Node, "a", json!({"status": {"addresses": null}})).unwrap();
+    world.api.delete(Kind::Attachment, "va").unwrap();
+    world.event("no address to fence").await;
+
+    let taints = json!([{"key": "node.kubernetes.io/out-of-service", "effect": "NoExecute"}]);
+    world.api.patch(Kind::Node, "a", json!({"spec": {"taints": taints}})).unwrap();
+    assert_eq!(world.departure().await, Departure::Clean);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_secret_that_is_gone_holds_up_only_a_node_that_has_to_be_fenced() {
+    let world = gated();
+    world.admit_a().await;
+    world.report_in_use();
+    world.api.delete(Kind::Secret, "default/stage").unwrap();
+    world.api.delete(Kind::Attachment, "va").unwrap();
+    world.event("Secret default/stage cannot be read").await;
+
+    world.api.patch_status(Kind::Node, "a", json!({"status": {"volumesInUse": null}})).unwrap();
+    world.event("since Secret default/stage is gone").await;
+    assert_eq!(world.api.get(Kind::Attachment, "va"), None);
+}

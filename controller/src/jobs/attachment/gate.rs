@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use hawser_provider::{Departure, DiskId, Visit, Volume};
+use hawser_provider::{Departure, DiskId, ErrorClass, Visit, Volume};
 use serde_json::json;
 
 use super::{Attachments, decide};
@@ -12,6 +12,7 @@ use crate::{
     names,
     objects::{Key, NodeUse, Object, PersistentVolume, VolumeAttachment},
     problem::Problem,
+    records::{self, Admitted},
     report::{Activity, Reason, Success},
 };
 
@@ -39,7 +40,8 @@ pub(super) fn decide(
     let is_guarded = meta.has_finalizer(&view.names.attacher_finalizer);
     let guest = || Guest::of(view, attachment);
     let (activity, step, guest) = match (meta.is_deleting(), attachment.status.attached, is_guarded) {
-        (true, _, false) | (false, true, true) => return None,
+        (true, _, false) => return None,
+        (false, true, true) if meta.annotation(records::ADMITTED).is_some() => return None,
         (true, _, true) => match guest() {
             Err(_) if is_vouched_for(attachment) => {
                 return Some((Activity::Detach, Ok(decide::Step::LetGo(Arc::clone(attachment)))));
@@ -47,7 +49,7 @@ pub(super) fn decide(
             guest => (Activity::Detach, Step::Dismiss, guest),
         },
         // One that we could not see out is better left as it is.
-        (false, true, false) => (Activity::Attach, Step::Adopt, Ok(guest().ok()?)),
+        (false, true, _) => (Activity::Attach, Step::Adopt, Ok(guest().ok()?)),
         (false, false, _) => {
             (Activity::Attach, Step::Admit, guest().and_then(|guest| guest.may_enter(view).map(|()| guest)))
         }
@@ -77,6 +79,23 @@ impl Guest {
         decide::require_sole_holder(view, &self.attachment, &self.disk, &self.volume)
     }
 
+    /// Kubelet reports a volume in use before it maps it, so even an old report that lacks it is proof. Only it has
+    /// to come from the machine that was admitted, and not from a successor under the same name.
+    fn departure(&self, node: Option<&NodeUse>, driver: &str) -> Departure {
+        let has_let_go = |node: &NodeUse| {
+            self.is_admitted_on(node) && !node.handles_in_use(driver).any(|used| used == self.volume.handle)
+        };
+        let is_clean = !self.attachment.status.attached
+            || is_vouched_for(&self.attachment)
+            || node.is_some_and(has_let_go);
+        if is_clean { Departure::Clean } else { Departure::Unclean }
+    }
+
+    fn is_admitted_on(&self, node: &NodeUse) -> bool {
+        let record = records::decode::<Admitted>(&self.attachment.metadata, records::ADMITTED);
+        matches!(record, Ok(Some(Admitted { machine: Some(machine) })) if machine == node.machine())
+    }
+
     fn visit(&self, node: Option<&NodeUse>) -> Visit {
         let addresses = node.into_iter().flat_map(NodeUse::addresses).collect();
         Visit { node: self.attachment.node().into(), addresses, volume: self.volume.clone() }
@@ -87,7 +106,7 @@ impl Attachments {
     pub(super) async fn keep_gate(&self, step: &Step, guest: &Guest) -> Result<Option<Success>, Problem> {
         match step {
             Step::Admit => self.admit(guest).await.map(Some),
-            Step::Adopt => self.guard(guest).await.map(|()| None),
+            Step::Adopt => self.guard(guest, self.node_of(guest).await?.as_ref()).await.map(|()| None),
             Step::Dismiss => self.dismiss(guest).await.map(Some),
         }
     }
@@ -97,11 +116,10 @@ impl Attachments {
         let cloud = cx.cloud(pv.gate_secret().as_ref()).await?;
         let turn = cx.dispatcher.turn(&cloud, disk).await;
         cx.look(|view| guest.may_enter(view))?;
-        self.guard(guest).await?;
-
         let name = attachment.node();
-        let node = cx.kube.fetch::<NodeUse>(&Key::cluster(name)).await?;
-        let node = node.ok_or_else(|| Problem::NodeUnregistered(name.into()))?;
+        let node = self.node_of(guest).await?.ok_or_else(|| Problem::NodeUnregistered(name.into()))?;
+        self.guard(guest, Some(&node)).await?;
+
         turn.admit(&guest.visit(Some(&node))).await?;
         let live = cx.kube.latest(&**attachment).filter(|now| !now.metadata.is_deleting());
         let status = json!({"status": {"attached": true, "attachError": null}});
@@ -109,43 +127,77 @@ impl Attachments {
         Ok(Success::new(Reason::VolumeAttached, format!("Disk {disk} is free for node {name} to map")))
     }
 
+    async fn node_of(&self, guest: &Guest) -> Result<Option<NodeUse>, Problem> {
+        self.cx.kube.fetch(&Key::cluster(guest.attachment.node())).await
+    }
+
     /// Also proves that the attachment is still live, by a write or else by a read.
-    async fn guard(&self, Guest { attachment, pv, .. }: &Guest) -> Result<(), Problem> {
+    async fn guard(
+        &self,
+        Guest { attachment, pv, .. }: &Guest,
+        node: Option<&NodeUse>,
+    ) -> Result<(), Problem> {
         let (cx, meta) = (&self.cx, &attachment.metadata);
         self.protect(pv).await?;
         let finalizer = &cx.names.attacher_finalizer;
-        if meta.has_finalizer(finalizer) {
+        let record = records::encode(&Admitted { machine: node.map(|node| node.machine().into()) });
+        if meta.has_finalizer(finalizer) && meta.annotation(records::ADMITTED) == Some(&record) {
             return cx.kube.confirm(&**attachment).await;
         }
-        let patch = json!({"metadata": {"finalizers": meta.finalizers_with(finalizer)}});
-        cx.kube.patch(&**attachment, Part::Object, patch).await
+        let metadata = json!({"finalizers": meta.finalizers_with(finalizer), "annotations": {records::ADMITTED: record}});
+        cx.kube.patch(&**attachment, Part::Object, json!({"metadata": metadata})).await
     }
 
     async fn dismiss(&self, guest: &Guest) -> Result<Success, Problem> {
-        let (cx, Guest { attachment, pv, disk, volume }) = (&self.cx, guest);
-        let cloud = cx.cloud(pv.gate_secret().as_ref()).await?;
-        let turn = cx.dispatcher.turn(&cloud, disk).await;
-        // The same name comes back whenever the volume returns to the node, and that attachment is not ours to end.
-        cx.kube.confirm(&**attachment).await?;
-
-        let name = attachment.node();
-        let node = cx.kube.fetch::<NodeUse>(&Key::cluster(name)).await?;
-        // Kubelet reports a volume in use before it maps it, so even an old report that lacks it is proof.
-        let is_unused =
-            |node: &NodeUse| !node.handles_in_use(cx.report.driver).any(|used| used == volume.handle);
-        let is_clean =
-            !attachment.status.attached || is_vouched_for(attachment) || node.as_ref().is_some_and(is_unused);
-        let departure = if is_clean { Departure::Clean } else { Departure::Unclean };
-        let fenced = turn.dismiss(&guest.visit(node.as_ref()), departure).await?;
-        if !fenced.is_empty() {
-            let message = format!(
-                "Node {name} may still have disk {disk} mapped, so its client {} was fenced. Writes that it had not \
-                 flushed are lost; restart the node before it uses the volume again",
-                fenced.join(" and ")
-            );
-            self.note(attachment, Reason::ClientFenced, &message);
+        let (Guest { attachment, disk, .. }, name) = (guest, guest.attachment.node());
+        let node = self.node_of(guest).await?;
+        let departure = guest.departure(node.as_ref(), self.cx.report.driver);
+        let mut message = format!("Disk {disk} is no longer in use on node {name}");
+        match self.see_out(guest, node.as_ref(), departure).await {
+            Ok(fenced) if fenced.is_empty() => {}
+            Ok(fenced) => {
+                let warning = format!(
+                    "Node {name} may still have disk {disk} mapped, so its client {} was fenced. Writes that it had \
+                     not flushed are lost; restart the node before it uses the volume again",
+                    fenced.join(" and ")
+                );
+                self.note(attachment, Reason::ClientFenced, &warning);
+            }
+            // Nothing can write, and only tidying is left. A namespace that is deleted loses its Secrets first.
+            Err(Problem::SecretUnreadable { secret, is_missing: true, .. })
+                if departure == Departure::Clean =>
+            {
+                self.cx.kube.confirm(&**attachment).await?;
+                message += &format!(". Its marks on the disk stay, since Secret {secret} is gone");
+            }
+            Err(Problem::Cloud(error)) if is_vouched_for(attachment) => {
+                message += &format!(". Its marks on the disk may stay: {error}");
+            }
+            Err(problem) => return Err(problem),
         }
         self.let_go(attachment).await?;
-        Ok(Success::new(Reason::VolumeDetached, format!("Disk {disk} is no longer in use on node {name}")))
+        Ok(Success::new(Reason::VolumeDetached, message))
+    }
+
+    /// Returns the clients that were fenced.
+    async fn see_out(
+        &self,
+        guest: &Guest,
+        node: Option<&NodeUse>,
+        departure: Departure,
+    ) -> Result<Vec<String>, Problem> {
+        let (cx, visit) = (&self.cx, guest.visit(node));
+        let cloud = cx.cloud(guest.pv.gate_secret().as_ref()).await?;
+        let turn = cx.dispatcher.turn(&cloud, &guest.disk).await;
+        // The same name comes back whenever the volume returns to the node, and that attachment is not ours to end.
+        cx.kube.confirm(&*guest.attachment).await?;
+        // That taint is an operator's word that the machine is off. It is taken where there is no client to fence.
+        let is_off = node.is_some_and(|node| node.is_out_of_service() && guest.is_admitted_on(node));
+        match turn.dismiss(&visit, departure).await {
+            Err(error) if error.class == ErrorClass::Conflict && is_off => {
+                Ok(turn.dismiss(&visit, Departure::Clean).await?)
+            }
+            outcome => Ok(outcome?),
+        }
     }
 }
