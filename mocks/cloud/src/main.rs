@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use clap::Parser;
-use hawser_mock_cloud::{arm, ec2, gce, storage_accounts, vcenter};
+use hawser_mock_cloud::{arm, ec2, gce, openstack, storage_accounts, vcenter};
 
 /// Simulated clouds over HTTP. Prints its URL, then serves until interrupted.
 #[derive(Parser)]
@@ -15,6 +15,8 @@ enum Cloud {
     Arm(arm::Program),
     /// Google Compute Engine, as far as Persistent Disk and Hyperdisk need it.
     Gce(gce::Program),
+    /// OpenStack's Keystone, Nova and Cinder, as far as volumes need them.
+    Openstack(openstack::Program),
     /// Azure Resource Manager, as far as file shares need it.
     StorageAccounts(storage_accounts::Program),
     /// VMware vCenter, as far as CNS block volumes need it.
@@ -27,6 +29,7 @@ async fn main() -> ExitCode {
         Cloud::Ec2(args) => args.run().await,
         Cloud::Arm(args) => args.run().await,
         Cloud::Gce(args) => args.run().await,
+        Cloud::Openstack(args) => args.run().await,
         Cloud::StorageAccounts(args) => args.run().await,
         Cloud::Vcenter(args) => args.run().await,
     };
