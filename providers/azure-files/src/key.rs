@@ -1,11 +1,31 @@
 //! The Secret that holds a storage account's name and key.
 
 use hawser_provider::{Error, Password, Secrets};
+use sha2::{Digest, Sha256};
 
 use crate::handle::is_account;
 
 const NAME_KEYS: [&str; 2] = ["azurestorageaccountname", "accountname"];
 const KEY_KEYS: [&str; 2] = ["azurestorageaccountkey", "accountkey"];
+
+/// What a class's or a volume's Secret says of the storage account to work in.
+pub(crate) struct Pin {
+    pub account: String,
+    /// A tenant may have written the Secret, and only this proves a right to the account.
+    pub key: Password,
+}
+
+impl Pin {
+    pub(crate) fn of(secrets: &Secrets) -> Result<Self, Error> {
+        Ok(Self { account: account_in(secrets)?.into(), key: key_in(secrets)? })
+    }
+
+    /// It changes with the key, and does not give that away.
+    pub(crate) fn label(&self) -> String {
+        let digest = Sha256::digest(self.key.expose());
+        digest.iter().take(16).fold(format!("{}/", self.account), |label, byte| format!("{label}{byte:02x}"))
+    }
+}
 
 pub(crate) fn usual_secret(account: &str) -> String {
     format!("azure-storage-account-{account}-secret")

@@ -7,7 +7,7 @@ use hawser_provider::{
 };
 
 use crate::{
-    handle::{CLAIM_NAMESPACE, Handle, expanded, is_account},
+    handle::{CLAIM_NAMESPACE, Handle, VOLUME_NAME, expanded, is_account},
     key,
     plan::{Mounting, is_host},
     provider::DRIVER,
@@ -83,6 +83,14 @@ impl ShareRules for AzureFilesNode {
         let (handle, mounting) = describe(handle, attributes)?;
         // An in-tree volume's handle can have its Secret's name in place of the account's.
         let account = if mounting.is_nfs { account_of(&handle)? } else { key::account_in(secrets)? };
+        // Two classes can have one secretName, and that Secret holds the key of whichever came first.
+        let is_provisioned = attribute(attributes, VOLUME_NAME).is_some() && !handle.account.is_empty();
+        if is_provisioned && handle.account != account {
+            let wanted = &handle.account;
+            return Err(Error::invalid(format!(
+                "the Secret is for storage account {account}, but the share is in {wanted}"
+            )));
+        }
         let (protocol, options, permissions) = if mounting.is_nfs {
             (
                 Protocol::Nfs,
@@ -166,6 +174,13 @@ mod tests {
         }
         let address = AzureFilesNode::default().address(HANDLE, &Properties::new());
         assert_eq!(address, Ok(ShareAddress { server: None, path: expected.path }));
+    }
+
+    #[test]
+    fn another_accounts_secret_does_not_redirect_a_provisioned_volume() {
+        share(HANDLE, &[(VOLUME_NAME, "pvc-1")]).unwrap();
+        let error = share("g#other#data###shop", &[(VOLUME_NAME, "pvc-1")]).unwrap_err();
+        assert_eq!(error.cause, "the Secret is for storage account acct, but the share is in other");
     }
 
     #[test]

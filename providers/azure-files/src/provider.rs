@@ -11,7 +11,7 @@ use hawser_provider::{
 use crate::{
     handle::{Handle, SharePath, SnapshotPath},
     in_tree::AzureFileSource,
-    key,
+    key::Pin,
     plan::{Blueprint, SnapshotPlan},
     storage::{Manager, Storage},
 };
@@ -52,9 +52,9 @@ impl Provider for AzureFiles {
         &POLICY
     }
 
-    /// A Secret only says which storage account. Requests go under the controller's identity all the same.
+    /// A Secret says which storage account, and proves a right to it. Requests go under the controller's identity all the same.
     fn account(&self, secrets: &Secrets) -> Result<Arc<dyn Account>, Error> {
-        let pinned = (!secrets.is_empty()).then(|| key::account_in(secrets)).transpose()?;
+        let pinned = (!secrets.is_empty()).then(|| Pin::of(secrets)).transpose()?;
         Ok(Arc::new(Storage::new(self.manager.clone(), pinned)))
     }
 

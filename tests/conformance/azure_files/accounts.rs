@@ -1,7 +1,7 @@
 //! Which storage account a share goes in.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use hawser_controller::Reason::ProvisioningFailed;
+use hawser_controller::Reason::{ProvisioningFailed, VolumeFailedDelete};
 use hawser_mock_apiserver::Kind;
 use hawser_mock_cloud::faults::Effect;
 use hawser_provider::{Call, DiskName, Secrets};
@@ -142,7 +142,13 @@ async fn a_provisioner_secret_names_the_account_also_where_the_vendors_handle_do
         "csi.storage.k8s.io/provisioner-secret-name": "key",
         "csi.storage.k8s.io/provisioner-secret-namespace": "default",
     });
-    let new = world.volume_for("new", parameters).await;
+    let claim = world.claim_for("new", parameters);
+    world.event("new", ProvisioningFailed, &["does not hold a key of storage account far"]).await;
+    assert_eq!(world.changes(), []);
+    let far = world.cloud.accounts().into_iter().find(|account| account.name == "far").unwrap();
+    let mended = json!({"data": {"azurestorageaccountkey": STANDARD.encode(&far.keys[1])}});
+    world.api.patch(Kind::Secret, "default/key", mended).unwrap();
+    let new = world.bound(&claim).await;
     assert_eq!(new.handle, format!("other#far#{}###default", new.name));
     assert_eq!(world.api.list(Kind::Secret).len(), 1);
 
@@ -163,7 +169,17 @@ async fn a_provisioner_secret_names_the_account_also_where_the_vendors_handle_do
         world.delete_claim(&volume.claim);
         world.gone(Kind::Volume, &volume.name).await;
     }
-    assert_eq!((world.cloud.shares(), world.warnings()), (vec![], vec![]));
+    assert_eq!(world.cloud.shares(), []);
+}
+
+#[tokio::test]
+async fn a_share_whose_account_has_moved_is_not_taken_for_gone() {
+    let (world, _) = World::running().await;
+    let volume = world.volume_for("data", json!({})).await;
+    world.cloud.change_account(ACCOUNT, |account| account.group = "moved".into());
+    world.delete_claim(&volume.claim);
+    world.event(&volume.name, VolumeFailedDelete, &["is in resource group moved"]).await;
+    assert_eq!(world.cloud.shares().len(), 1);
 }
 
 #[tokio::test]

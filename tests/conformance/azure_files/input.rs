@@ -48,10 +48,15 @@ async fn a_garbled_reply_is_neither_absence_nor_leave_to_change() {
     let html = "<!DOCTYPE html><html><body>Please sign in</body></html>";
     let bare = r#"{"name": "data", "properties": {}, "value": [{}]}"#;
     let (id, snapshot) = (DiskId::new(SHARE), SnapshotId::new(format!("{SHARE}@{TIME}")));
+    // It passes for an account, so that the share's own record is reached too.
+    let parent = "/subscriptions/s/resourceGroups/g/providers/Microsoft.Storage/storageAccounts/acct";
+    let hollow =
+        json!({"id": parent, "name": "data", "properties": {"provisioningState": "Succeeded"}}).to_string();
     for (status, text) in
-        [(200, html), (404, html), (200, "{\"a\": ["), (200, "null"), (200, bare), (204, "")]
+        [(200, html), (404, html), (200, "{\"a\": ["), (200, "null"), (200, bare), (200, &*hollow), (204, "")]
     {
-        let server = Hostile::start(Target::Api, move |_, _| whole(status, text)).await;
+        let body = text.to_owned();
+        let server = Hostile::start(Target::Api, move |_, _| whole(status, &body)).await;
         let account = StorageAccounts::provider(&server.url).account(&Secrets::default()).unwrap();
         let errors = [
             account.disks(CALL, slice::from_ref(&id)).await.unwrap().remove(0).known().err(),
@@ -71,12 +76,18 @@ async fn a_garbled_reply_is_neither_absence_nor_leave_to_change() {
 
 #[tokio::test]
 async fn a_proxy_that_drops_the_snapshot_header_does_not_get_the_share_deleted() {
-    let share = || json!({"name": "data", "properties": {"shareQuota": 1}}).to_string();
-    let server = Hostile::start(Target::Api, move |_, _| whole(200, share())).await;
+    let id = "/subscriptions/s/resourceGroups/g/providers/Microsoft.Storage/storageAccounts/acct";
+    let replies = [
+        json!({"id": id, "properties": {"provisioningState": "Succeeded"}}),
+        json!({"name": "data", "properties": {"shareQuota": 1}}),
+    ];
+    let server =
+        Hostile::start(Target::Api, move |_, count| whole(200, replies[count.min(1)].to_string())).await;
     let account = StorageAccounts::provider(&server.url).account(&Secrets::default()).unwrap();
     let snapshot = SnapshotId::new(format!("{SHARE}@{TIME}"));
-    account.snapshotter().unwrap().delete_snapshot(CALL, &snapshot).await.unwrap_err();
-    assert_eq!(server.requests().len(), 1);
+    let error = account.snapshotter().unwrap().delete_snapshot(CALL, &snapshot).await.unwrap_err();
+    assert!(error.cause.contains("not about snapshot"), "{error}");
+    assert_eq!(server.requests().len(), 2);
 }
 
 #[tokio::test]

@@ -15,51 +15,76 @@ use crate::{
 };
 
 impl Storage {
-    /// Fills in the account and its group. One that cannot be found may only be out of sight, so that is an error.
-    pub(super) async fn locate(&self, call: Call<'_>, share: SharePath) -> Result<SharePath, Error> {
-        let mut sought = share.account;
+    /// Fills in the account and its group, and checks that the account is there and that a Secret has its key.
+    pub(super) async fn locate(
+        &self,
+        call: Call<'_>,
+        SharePath { mut account, name }: SharePath,
+    ) -> Result<SharePath, Error> {
         match &self.pinned {
-            None if sought.name.is_empty() => {
-                return Err(Error::invalid(format!(
-                    "the volume names no storage account for share {}",
-                    share.name
-                ))
-                .advise(
-                    "Make this change in Azure. To let the volume go, set its reclaim policy to Retain.",
-                ));
+            None if account.name.is_empty() => {
+                return Err(Error::invalid(format!("the volume names no storage account for share {name}"))
+                    .advise(
+                        "Make this change in Azure. To let the volume go, set its reclaim policy to Retain.",
+                    ));
             }
-            None if !sought.group.is_empty() => return Ok(SharePath { account: sought, ..share }),
             None => {}
-            // With a Secret the vendor never asks for the group, so the one in its handle may be wrong.
-            Some(pinned) if sought.name.is_empty() || sought.name == *pinned => {
-                sought.name.clone_from(pinned)
+            Some(pin) if account.name.is_empty() || account.name == pin.account => {
+                account.name.clone_from(&pin.account)
             }
-            Some(pinned) => {
+            Some(pin) => {
                 return Err(Error::invalid(format!(
-                    "the Secret is for storage account {pinned}, not {}",
-                    sought.name
+                    "the Secret is for storage account {}, not {}",
+                    pin.account, account.name
                 )));
             }
         }
+        // With a Secret the vendor never asks for the group, so the one in its handle may be wrong.
+        let knows_group = self.pinned.is_none() && !account.group.is_empty();
+        let account = match self.whereabouts(call, account.clone()).await? {
+            // A volume with the right group may have taken this one's place, and would not be seen to share its disk.
+            Some(AccountPath { group, name, .. }) if knows_group && group != account.group => {
+                let cause =
+                    format!("storage account {name} is in resource group {group}, not in {}", account.group);
+                return Err(Error::new(ErrorClass::Conflict, cause)
+                    .advise("Set the volume's reclaim policy to Retain, and replace it with one whose handle has that group."));
+            }
+            Some(found) => found,
+            None if knows_group => account,
+            // It may only be out of sight, so this is not absence.
+            None => {
+                let AccountPath { subscription, name, .. } = &account;
+                let cause = format!("no storage account {name} can be seen in subscription {subscription}");
+                return Err(Error::new(ErrorClass::Denied, cause)
+                    .advise("Give the controller's identity the role in deploy/azure-files/role.json on that account."));
+            }
+        };
+        if let Some(pin) = &self.pinned
+            && self.manager.keys(call, &account).await?.iter().all(|(key, _)| *key != pin.key)
+        {
+            let cause = format!("the Secret does not hold a key of storage account {}", account.name);
+            return Err(
+                Error::new(ErrorClass::Denied, cause).advise("Put one of the account's present keys in it.")
+            );
+        }
+        Ok(SharePath { account, name })
+    }
+
+    /// Looks in the likely group, and then in the whole subscription. An account's name is unique in Azure.
+    async fn whereabouts(
+        &self,
+        call: Call<'_>,
+        mut sought: AccountPath,
+    ) -> Result<Option<AccountPath>, Error> {
         if sought.group.is_empty() {
             sought.group = self.manager.home.group.to_lowercase();
         }
         if self.manager.account(call, &sought).await?.is_some() {
-            return Ok(SharePath { account: sought, ..share });
+            return Ok(Some(sought));
         }
         sought.group.clear();
         let is_it = |account: AccountRecord| Some(account.path).filter(|path| path.name == sought.name);
-        let found = self.manager.accounts(call, &sought, is_it).await?.pop().ok_or_else(|| {
-            let AccountPath { subscription, name, .. } = &sought;
-            Error::new(
-                ErrorClass::Denied,
-                format!("no storage account {name} can be seen in subscription {subscription}"),
-            )
-            .advise(
-                "Give the controller's identity the role in deploy/azure-files/role.json on that account.",
-            )
-        })?;
-        Ok(SharePath { account: found, ..share })
+        Ok(self.manager.accounts(call, &sought, is_it).await?.pop())
     }
 
     /// Where a class puts its shares, unless it leaves the account to Hawser.
@@ -68,7 +93,8 @@ impl Storage {
         match (site.is_series, &self.pinned) {
             (true, None) => return Ok(None),
             (true, Some(_)) => share.account.name.clear(),
-            (false, _) => {}
+            (false, None) => return Ok(Some(share)),
+            (false, Some(_)) => {}
         }
         self.locate(call, share).await.map(Some)
     }
@@ -115,7 +141,7 @@ impl Storage {
         let home = &self.manager.home;
         let candidate = |account: AccountRecord| {
             let is_ours = account.has_tag(CLUSTER_ID) || account.path.group == home.group.to_lowercase();
-            let is_allowed = self.pinned.as_ref().is_none_or(|pinned| *pinned == account.path.name);
+            let is_allowed = self.pinned.as_ref().is_none_or(|pin| pin.account == account.path.name);
             (is_allowed && account.can_hold_shares()).then_some((account.path, is_ours))
         };
         let (subscription, mut places) = (AccountPath::new(&home.subscription, "", "")?, Vec::new());

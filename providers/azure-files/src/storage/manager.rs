@@ -123,23 +123,19 @@ impl Manager {
         Ok(kept)
     }
 
-    /// The first key, or the one that was made last.
-    pub(super) async fn key(
+    /// Each with the time at which it was made.
+    pub(super) async fn keys(
         &self,
         call: Call<'_>,
         account: &AccountPath,
-        latest: bool,
-    ) -> Result<Password, Error> {
+    ) -> Result<Vec<(Password, Option<Timestamp>)>, Error> {
         let request = self.request(Method::POST, &format!("{}/listKeys", account.resource()), "");
         // An error in reading it into a type could quote a key.
         let reply: Value = self.wire.fetch(call, &actions::LIST_KEYS, request).await?.unwrap_or_default();
         let keys = reply["keys"].as_array().into_iter().flatten().filter_map(|key| {
             let made = key["creationTime"].as_str().and_then(|time| time.parse::<Timestamp>().ok());
-            Some((key["value"].as_str().filter(|value| !value.is_empty())?, made.filter(|_| latest)))
+            Some((Password::new(key["value"].as_str().filter(|value| !value.is_empty())?), made))
         });
-        let chosen = keys.rev().max_by_key(|(_, made)| *made).map(|(value, _)| Password::new(value));
-        chosen.ok_or_else(|| {
-            Error::unavailable(format!("Azure gave no key for storage account {}", account.name))
-        })
+        Ok(keys.collect())
     }
 }

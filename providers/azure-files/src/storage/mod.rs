@@ -8,7 +8,7 @@ mod records;
 mod shares;
 mod snapshots;
 
-use std::sync::Arc;
+use std::{cmp::Reverse, sync::Arc};
 
 use async_trait::async_trait;
 use hawser_azure::shared::{presence, together};
@@ -18,20 +18,23 @@ use hawser_provider::{
 };
 
 pub(crate) use self::manager::Manager;
-use crate::{handle::SharePath, key, plan::Blueprint};
+use crate::{
+    handle::SharePath,
+    key::{self, Pin},
+    plan::Blueprint,
+};
 
 pub(crate) struct Storage {
     id: AccountId,
     manager: Arc<Manager>,
-    /// The storage account that a class's or a volume's Secret names.
-    pinned: Option<String>,
+    pinned: Option<Pin>,
 }
 
 impl Storage {
-    pub(crate) fn new(manager: Arc<Manager>, pinned: Option<&str>) -> Self {
+    pub(crate) fn new(manager: Arc<Manager>, pinned: Option<Pin>) -> Self {
         let subscription = manager.home.subscription.to_lowercase();
-        let id = ["azure-files", &subscription].into_iter().chain(pinned).collect::<Vec<_>>().join("/");
-        Self { id: AccountId::new(id), manager, pinned: pinned.map(str::to_owned) }
+        let pin = pinned.as_ref().map(|pin| format!("/{}", pin.label())).unwrap_or_default();
+        Self { id: AccountId::new(format!("azure-files/{subscription}{pin}")), manager, pinned }
     }
 }
 
@@ -93,9 +96,15 @@ impl Account for Storage {
             return Ok(None);
         }
         let account = SharePath::parse(disk.id.as_str())?.account;
-        let key = self.manager.key(call, &account, plan.takes_latest).await?;
+        let mut keys = self.manager.keys(call, &account).await?;
+        if plan.takes_latest {
+            keys.sort_by_key(|(_, made)| Reverse(*made));
+        }
+        let (key, _) = keys
+            .first()
+            .ok_or_else(|| Error::unavailable(format!("Azure gave no key for {}", account.name)))?;
         let name = plan.secret.unwrap_or_else(|| key::usual_secret(&account.name));
         let secret = SecretName { namespace: plan.namespace, name };
-        Ok(Some(MountKey { secret, contents: key::contents(&account.name, &key) }))
+        Ok(Some(MountKey { secret, contents: key::contents(&account.name, key) }))
     }
 }
