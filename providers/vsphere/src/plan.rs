@@ -18,7 +18,7 @@ pub(crate) const VSAN_CAPABILITIES: [&str; 6] = [
     "objectspacereservation",
 ];
 const LARGEST: Size = Size::from_gib(62 << 10);
-const LONGEST_NAME: usize = 80;
+pub(crate) const LONGEST_NAME: usize = 80;
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(crate) struct Order {

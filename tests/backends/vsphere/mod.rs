@@ -88,7 +88,8 @@ async fn a_volume_is_created_grown_and_deleted(vcsim: &Vcsim) -> Result<()> {
     let larger = Size::from_gib(2);
     ended(account, account.resizer().context("no resizer")?.resize(CALL, &made.id, larger).await).await??;
     assert_eq!(disk(account, &made.id).await?.context("no disk")?.size, larger);
-    ended(account, account.delete(CALL, &made.id).await).await??;
+    // Its volumes are only entries in the catalogue.
+    assert_eq!(account.delete(CALL, &made.id).await?, Reply::Accepted);
     assert_eq!(disk(&*vcsim.account("insecure-flag = true")?, &made.id).await?, None);
     Ok(())
 }

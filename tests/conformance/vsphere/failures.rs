@@ -16,7 +16,7 @@ use crate::{
 
 const WAITING: &[&str] = &["may still be creating", "starts no other"];
 
-fn in_tree(world: &World, name: &str, path: &str) -> Volume {
+pub(super) fn in_tree(world: &World, name: &str, path: &str) -> Volume {
     world.import_with(name, path, json!({"spec": {"vsphereVolume": {"volumePath": path}}}))
 }
 

@@ -1,5 +1,6 @@
 //! vSphere CNS.
 
+mod doubts;
 mod failures;
 mod input;
 mod placement;

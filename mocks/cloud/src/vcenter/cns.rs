@@ -57,6 +57,7 @@ impl World {
         let matching = Vec::from_iter(self.disks.values().filter(|disk| {
             let cluster = disk.cluster_id.as_deref().unwrap_or_default();
             disk.is_listed
+                && !disk.eludes_queries
                 && allows(&ids, &disk.id)
                 && allows(&names, &disk.name)
                 && allows(&clusters, cluster)
@@ -243,7 +244,10 @@ impl World {
     }
 
     fn listed(&self, disk: &str) -> Result<&Disk> {
-        self.disks.get(disk).filter(|found| found.is_listed).ok_or_else(|| Error::not_found(disk))
+        self.disks
+            .get(disk)
+            .filter(|found| found.is_listed && !found.is_only_listed)
+            .ok_or_else(|| Error::not_found(disk))
     }
 
     fn without_snapshots(&self, disk: &str) -> Result<&Disk> {

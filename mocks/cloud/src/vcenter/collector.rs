@@ -109,7 +109,15 @@ impl World {
             filter.all("propSet").filter(|spec| spec.get("type").is_some_and(|wanted| is_a(kind, wanted)));
         let paths = Vec::from_iter(specs.flat_map(|spec| spec.all("pathSet")).map(|path| path.text.as_str()));
         let mut content = reference("obj", kind, id);
+        let is_forbidden = kind == "VirtualMachine" && self.vm_at(id)?.is_forbidden;
         for path in &paths {
+            if is_forbidden {
+                content += &nest(
+                    "missingSet",
+                    text("path", path) + &nest("fault", Error::denied("System.Read").localized()),
+                );
+                continue;
+            }
             let value = match kind.as_str() {
                 "Task" => self.task_property(id, path)?,
                 "VirtualMachine" => self.vm_property(self.vm_at(id)?, path)?,

@@ -37,6 +37,7 @@ impl VCenter {
             zone: zone.into(),
             paravirtual: paravirtual.min(4),
             snapshot: None,
+            is_forbidden: false,
         };
         world.vms.insert(uuid.clone(), vm);
         Ok(uuid)
@@ -57,6 +58,17 @@ impl VCenter {
         self.lock().world.vms.get_mut(uuid).ok_or_else(|| Error::not_found(uuid))?.snapshot =
             name.map(Into::into);
         Ok(())
+    }
+
+    pub fn set_vm_forbidden(&self, uuid: &str, is_forbidden: bool) -> Result<()> {
+        self.lock().world.vms.get_mut(uuid).ok_or_else(|| Error::not_found(uuid))?.is_forbidden =
+            is_forbidden;
+        Ok(())
+    }
+
+    /// How many SOAP sessions are open.
+    pub fn sessions(&self) -> usize {
+        self.lock().world.sessions.soap.len()
     }
 
     /// A volume of another cluster, on a zone's datastore. Returns its ID.

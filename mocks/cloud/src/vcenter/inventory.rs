@@ -176,7 +176,11 @@ impl World {
                 text("controllerKey", 1000 + disk.slot / Vm::UNITS),
                 text("unitNumber", unit(disk)),
                 text("capacityInKB", disk.mib << 10),
-                if disk.is_first_class { id("vDiskId", &disk.id) } else { String::new() },
+                if disk.is_first_class && !disk.is_anonymous {
+                    id("vDiskId", &disk.id)
+                } else {
+                    String::new()
+                },
             ];
             typed("VirtualDevice", "VirtualDisk", fields.concat())
         };

@@ -32,9 +32,13 @@ const fn method(
     Method { name, path, of, run }
 }
 
-pub(super) static METHODS: [Method; 24] = [
+pub(super) static METHODS: [Method; 25] = [
     method("/sdk", "ServiceInstance", "RetrieveServiceContent", |_, _| Ok(service_content())),
     method("/sdk", "SessionManager", "Login", World::log_in),
+    method("/sdk", "SessionManager", "Logout", |world, request| {
+        world.sessions.soap.remove(&request.session);
+        Ok(String::new())
+    }),
     method("/sdk", "ViewManager", "CreateContainerView", World::create_view),
     method("/sdk", "PropertyCollector", "RetrievePropertiesEx", World::retrieve),
     method("/sdk", "PropertyCollector", "ContinueRetrievePropertiesEx", World::resume),
@@ -150,7 +154,11 @@ impl World {
 
     fn first_class(&self, request: &Request) -> Result<Vec<&Disk>> {
         let datastore = self.usable(self.inventory.get("Datastore", request.body.need("datastore")?)?)?;
-        Ok(self.disks.values().filter(|disk| disk.is_first_class && disk.datastore == datastore).collect())
+        Ok(self
+            .disks
+            .values()
+            .filter(|disk| disk.is_first_class && !disk.is_only_listed && disk.datastore == datastore)
+            .collect())
     }
 
     fn named_disk(&self, request: &Request) -> Result<&Disk> {

@@ -69,6 +69,12 @@ pub struct Disk {
     pub is_first_class: bool,
     /// In CNS's catalogue.
     pub is_listed: bool,
+    /// Queries miss it even while it is listed.
+    pub eludes_queries: bool,
+    /// CNS lists it, although its datastore has lost it.
+    pub is_only_listed: bool,
+    /// Its VM shows only its path, as when it was attached before it became first-class.
+    pub is_anonymous: bool,
     pub keep_after_delete_vm: bool,
     pub cluster_id: Option<String>,
     pub labels: BTreeMap<String, String>,
@@ -117,6 +123,8 @@ pub struct Vm {
     pub paravirtual: usize,
     /// The name of its own snapshot.
     pub snapshot: Option<String>,
+    /// The user may not read it.
+    pub is_forbidden: bool,
 }
 
 impl Vm {

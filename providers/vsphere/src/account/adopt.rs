@@ -5,6 +5,7 @@ use hawser_provider::{Call, DiskId, Error, ErrorClass, Operation, OperationState
 use super::{Cns, locate::Located, tasks::Purpose};
 use crate::{
     ids::Handle,
+    plan::LONGEST_NAME,
     vcenter::{VCenter, Xml, methods, volume_manager},
 };
 
@@ -47,22 +48,30 @@ impl Cns {
         self.identify(call, disk).await?.ok_or_else(|| no_such_disk(disk))
     }
 
-    /// Asks CNS to list a disk that it lacks. Its data, name and policy stay as they are.
-    pub(super) async fn register(&self, call: Call<'_>, disk: &Located<'_>) -> Result<Operation, Error> {
+    /// Asks CNS to list a disk that it lacks, and returns the task. Its data and policy stay as they are.
+    /// `None` says to go on: a query can miss a disk that CNS has just called registered.
+    pub(super) async fn register(
+        &self,
+        call: Call<'_>,
+        disk: &Located<'_>,
+    ) -> Result<Option<Operation>, Error> {
+        if disk.is_listed {
+            return Ok(None);
+        }
         let purpose = Purpose::Register(disk.id.clone());
         let earlier = self.journal.lock().last(&purpose);
         if let Some(earlier) = earlier {
-            match self.states(call, std::slice::from_ref(&earlier)).await.pop() {
-                Some(OperationState::Running) => return Ok(earlier),
+            let outcome = match self.states(call, std::slice::from_ref(&earlier)).await.pop() {
+                Some(OperationState::Running) => return Ok(Some(earlier)),
                 Some(OperationState::Unknown(error)) => return Err(error),
-                Some(OperationState::Failed(error)) => {
-                    self.journal.lock().take(&purpose);
-                    return Err(error);
-                }
-                Some(OperationState::Done) | None => {}
-            }
+                Some(OperationState::Failed(error)) => Err(error),
+                Some(OperationState::Done) | None => Ok(None),
+            };
+            self.journal.lock().forget(&purpose);
+            return outcome;
         }
-        let name = disk.vcenter.disk(call, &disk.id, &disk.datastore(call).await?).await?.name;
+        let mut name = disk.vcenter.disk(call, &disk.id, &disk.datastore(call).await?).await?.name;
+        name.truncate(name.floor_char_boundary(LONGEST_NAME));
         let spec = Xml::new()
             .text("name", name)
             .text("volumeType", "BLOCK")
@@ -74,14 +83,14 @@ impl Cns {
             );
         self.start(call, disk.vcenter, &methods::CREATE, purpose, volume_manager().nest("createSpecs", spec))
             .await
+            .map(Some)
     }
 
     /// For a change whose caller would wait for its effect, and not ask again, after a first step.
     pub(super) async fn require_listed(&self, call: Call<'_>, disk: &Located<'_>) -> Result<(), Error> {
-        if disk.is_listed {
+        if self.register(call, disk).await?.is_none() {
             return Ok(());
         }
-        self.register(call, disk).await?;
         let cause = format!("CNS does not list disk {}, although it exists", disk.id);
         Err(Error::new(ErrorClass::Conflict, cause).advise("Hawser is registering it, and then goes on"))
     }

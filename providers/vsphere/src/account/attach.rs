@@ -63,12 +63,13 @@ impl Cns {
             );
             return Err(Error::new(ErrorClass::WrongMachine, cause));
         }
+        // Recent releases set the flag that `protect` wants as part of this.
+        if let Some(registration) = self.register(call, &disk).await? {
+            return Ok(Reply::Pending(registration));
+        }
         let sought = Sought { path: protect(call, &disk).await?, id: Some(disk.id.clone()) };
         if vm.disks.iter().any(|device| sought.is(device)) {
             return Err(Error::new(ErrorClass::Conflict, format!("VM {machine} has disk {id} already")));
-        }
-        if !disk.is_listed {
-            return self.register(call, &disk).await.map(Reply::Pending);
         }
         let arguments = volume_manager().nest("attachSpecs", pair(&disk, &vm));
         let purpose = Purpose::Attach(disk.id, vm.reference);
@@ -96,7 +97,12 @@ impl Cns {
                 return Ok(Reply::AlreadySo);
             }
         }
-        let unseen = || Error::unavailable(format!("VM {machine} has disk {id}, which no datastore shows"));
+        let unseen = || {
+            Error::unavailable(format!(
+                "VM {machine} has disk {id}, which no datastore's index of disks shows"
+            ))
+            .advise("Reconcile the datastore's inventory, as govc disk.ls -R does")
+        };
         let detaching = async {
             let disk = self.identify(call, id).await?.ok_or_else(unseen)?;
             self.require_listed(call, &disk).await?;
@@ -113,14 +119,12 @@ impl Cns {
         detaching.await.map(Reply::Pending).map_err(still_there)
     }
 
-    /// A VM spells a path in its own way: on vSAN, with a UUID for the folder's name.
     async fn seek_file(&self, call: Call<'_>, id: &DiskId, path: DiskPath) -> Result<Sought, Error> {
         let seeking = async {
             let Some(disk) = self.identify(call, id).await? else {
                 return Ok(Sought { id: None, path: Some(path) });
             };
-            let file = disk.vcenter.disk(call, &disk.id, &disk.datastore(call).await?).await?.path;
-            Ok(Sought { id: Some(disk.id), path: DiskPath::parse(&file).or(Some(path)) })
+            Ok(Sought { path: disk.file(call).await?.or(Some(path)), id: Some(disk.id) })
         };
         seeking.await.map_err(still_there)
     }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::join_all;
-use hawser_provider::{Call, Error, Size};
+use hawser_provider::{Call, Error, ErrorClass, Size};
 
 use super::Cns;
 use crate::{
@@ -26,6 +26,11 @@ pub(super) struct Located<'a> {
 impl Located<'_> {
     pub(super) async fn datastore(&self, call: Call<'_>) -> Result<Datastore, Error> {
         self.vcenter.datastore_at(call, &self.datastore_url).await
+    }
+
+    /// As a VM spells it, which on vSAN is with a UUID for the folder's name.
+    pub(super) async fn file(&self, call: Call<'_>) -> Result<Option<DiskPath>, Error> {
+        Ok(DiskPath::parse(&self.vcenter.disk(call, &self.id, &self.datastore(call).await?).await?.path))
     }
 
     pub(super) async fn snapshots(&self, call: Call<'_>) -> Result<Vec<DiskSnapshot>, Error> {
@@ -92,6 +97,7 @@ impl Cns {
                     .insert(id.clone(), Located { vcenter, id, size, datastore_url, is_listed: true });
             }
         }
+        search.found.retain(|id, _| !self.journal.lock().has_deleted(id));
         let mut sought = BTreeSet::from_iter(ids.iter().copied());
         sought.retain(|id| !search.found.contains_key(*id) && !self.journal.lock().has_deleted(id));
         // While a catalogue has not answered, a disk is not known to be missing from it.
@@ -104,6 +110,21 @@ impl Cns {
             }
         }
         search
+    }
+
+    /// Where a disk of the catalogue truly is. `None` if no datastore has it.
+    pub(super) async fn confirm<'a>(
+        &self,
+        call: Call<'_>,
+        listed: &Located<'a>,
+    ) -> Result<Option<Located<'a>>, Error> {
+        match listed.file(call).await {
+            Err(error) if error.class == ErrorClass::NotFound => {}
+            file => return file.map(|_| Some(listed.clone())),
+        }
+        let mut search = Search::default();
+        search.scan(call, listed.vcenter, &BTreeSet::from([listed.id.as_str()])).await?;
+        Ok(search.get(&listed.id)?.map(|moved| Located { is_listed: listed.is_listed, ..moved.clone() }))
     }
 
     pub(super) async fn locate_one(&self, call: Call<'_>, id: &str) -> Result<Option<Located<'_>>, Error> {

@@ -50,13 +50,13 @@ impl Cns {
         config: Arc<Reloading<Config>>,
         records: Arc<dyn VendorRecords>,
     ) -> Result<Self, ConfigError> {
-        let first = config.current();
+        let (first, turnstile) = (config.current(), Arc::default());
         Ok(Self {
             id: AccountId::new("vsphere"),
             vcenters: first
                 .servers
                 .iter()
-                .map(|server| VCenter::new(&config, server))
+                .map(|server| VCenter::new(&config, server, &turnstile))
                 .collect::<Result<_, _>>()?,
             paths: Paths::new(Arc::clone(&records)),
             recorded_cluster_id: OnceCell::new(),
@@ -66,16 +66,32 @@ impl Cns {
         })
     }
 
+    async fn delete_volume(&self, call: Call<'_>, disk: &DiskId) -> Result<Reply, Error> {
+        let Some(listed) = self.identify(call, disk).await? else { return Ok(Reply::AlreadySo) };
+        let deletion =
+            |with_disk: bool| volume_manager().id("volumeIds", &listed.id).text("deleteDisk", with_disk);
+        let Some(disk) = self.confirm(call, &listed).await? else {
+            // The catalogue has outlived the disk. CNS may fail this task, and keep the entry for a while.
+            self.start(
+                call,
+                listed.vcenter,
+                &methods::DELETE,
+                Purpose::Delete(listed.id.clone()),
+                deletion(false),
+            )
+            .await?;
+            self.note_deleted(&listed.id).await;
+            return Ok(Reply::Accepted);
+        };
+        self.require_no_snapshots(call, &disk).await?;
+        self.require_listed(call, &disk).await?;
+        let purpose = Purpose::Delete(disk.id);
+        self.start(call, disk.vcenter, &methods::DELETE, purpose, deletion(true)).await.map(Reply::Pending)
+    }
+
     /// CNS neither deletes nor grows a disk that has snapshots, and says so only obscurely.
     async fn require_no_snapshots(&self, call: Call<'_>, disk: &Located<'_>) -> Result<(), Error> {
-        let count = match disk.snapshots(call).await {
-            Ok(snapshots) => snapshots.len(),
-            Err(error) => match disk.vcenter.disk(call, &disk.id, &disk.datastore(call).await?).await {
-                // The catalogue has outlived the disk.
-                Err(gone) if gone.class == ErrorClass::NotFound => 0,
-                _ => return Err(error),
-            },
-        };
+        let count = disk.snapshots(call).await?.len();
         if count == 0 {
             return Ok(());
         }
@@ -116,12 +132,11 @@ impl Account for Cns {
     }
 
     async fn delete(&self, call: Call<'_>, disk: &DiskId) -> Result<Reply, Error> {
-        let Some(disk) = self.identify(call, disk).await? else { return Ok(Reply::AlreadySo) };
-        self.require_no_snapshots(call, &disk).await?;
-        self.require_listed(call, &disk).await?;
-        let arguments = volume_manager().id("volumeIds", &disk.id).text("deleteDisk", true);
-        let purpose = Purpose::Delete(disk.id);
-        self.start(call, disk.vcenter, &methods::DELETE, purpose, arguments).await.map(Reply::Pending)
+        // An earlier delete can end between two of this one's reads. The next attempt sees that.
+        self.delete_volume(call, disk).await.map_err(|error| match error.class {
+            ErrorClass::NotFound => Error { class: ErrorClass::Conflict, ..error },
+            _ => error,
+        })
     }
 
     async fn poll(&self, call: Call<'_>, operations: &[Operation]) -> Result<Vec<OperationState>, Error> {
@@ -154,7 +169,9 @@ impl Resizer for Cns {
         if disk.size >= size {
             return Ok(Reply::AlreadySo);
         }
-        self.require_no_snapshots(call, &disk).await?;
+        if let Some(found) = self.confirm(call, &disk).await? {
+            self.require_no_snapshots(call, &found).await?;
+        }
         self.require_listed(call, &disk).await?;
         let arguments = volume_manager()
             .nest("extendSpecs", Xml::new().id("volumeId", &disk.id).text("capacityInMb", mib));

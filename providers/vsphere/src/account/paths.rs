@@ -20,16 +20,26 @@ use crate::{
 pub(super) struct Paths {
     records: Arc<dyn VendorRecords>,
     ids: Mutex<BTreeMap<DiskPath, String>>,
+    /// By ID, where vCenter spells the path otherwise than the volume does.
+    files: Mutex<BTreeMap<String, DiskPath>>,
     was_read: AtomicBool,
 }
 
 impl Paths {
     pub(super) fn new(records: Arc<dyn VendorRecords>) -> Self {
-        Self { records, ids: Mutex::default(), was_read: AtomicBool::new(false) }
+        Self { records, ids: Mutex::default(), files: Mutex::default(), was_read: AtomicBool::new(false) }
     }
 
     pub(super) fn id_of(&self, path: &DiskPath) -> Option<String> {
         self.ids.lock().get(path).cloned()
+    }
+
+    pub(super) fn file_of(&self, id: &str) -> Option<DiskPath> {
+        self.files.lock().get(id).cloned()
+    }
+
+    pub(super) fn note_file(&self, id: &str, file: &DiskPath) {
+        self.files.lock().insert(id.into(), file.clone());
     }
 
     /// Reads the records again if any of `paths` has none, since the vendor's syncer writes them too.
@@ -72,6 +82,7 @@ impl Paths {
         if self.ids.lock().values().any(|known| known == id) {
             self.records.remove_migration(id).await?;
             self.ids.lock().retain(|_, known| known != id);
+            self.files.lock().remove(id);
         }
         Ok(())
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::join_all;
 use hawser_provider::{
-    Attachment, AttachmentState, Call, Disk, DiskId, DiskState, Error, MachineId, Presence, Size,
+    Attachment, AttachmentState, Call, Disk, DiskId, DiskState, Error, ErrorClass, MachineId, Presence, Size,
 };
 
 use super::{
@@ -123,7 +123,7 @@ impl Cns {
             Handle::Id(id) => Ok(Sought { id: Some(id), path: None }),
             Handle::Path(path) => match self.paths.id_of(&path) {
                 None => looked_up.clone().map(|()| Sought { id: None, path: Some(path) }),
-                id => Ok(Sought { id, path: Some(path) }),
+                Some(id) => Ok(Sought { path: self.paths.file_of(&id).or(Some(path)), id: Some(id) }),
             },
         };
         handles.into_iter().map(seek).collect()
@@ -155,8 +155,18 @@ impl Cns {
         search: &Search<'_>,
         holdings: &Holdings,
     ) -> Result<Option<Disk>, Error> {
-        let (held, located) =
+        let (mut held, located) =
             (holdings.of(sought), sought.id.as_deref().map_or(Ok(None), |id| search.get(id)));
+        if let (true, Some(path), Ok(Some(disk))) = (held.is_empty(), &sought.path, &located) {
+            let file = match disk.file(call).await {
+                Err(error) if error.class == ErrorClass::NotFound => None,
+                file => file?,
+            };
+            if let Some(file) = file.filter(|file| file != path) {
+                self.paths.note_file(&disk.id, &file);
+                held = holdings.of(&Sought { id: sought.id.clone(), path: Some(file) });
+            }
+        }
         if held.is_empty() {
             let doubt = match located.clone()? {
                 Some(located) => holdings.doubts.get(located.vcenter.host()),

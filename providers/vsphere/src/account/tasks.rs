@@ -98,8 +98,8 @@ impl Journal {
         self.deleted.contains_key(volume)
     }
 
-    pub(super) fn take(&mut self, purpose: &Purpose) -> Option<Operation> {
-        self.started.remove(purpose).map(|(task, _)| task.operation())
+    pub(super) fn forget(&mut self, purpose: &Purpose) {
+        self.started.remove(purpose);
     }
 
     pub(super) fn last(&self, purpose: &Purpose) -> Option<Operation> {
@@ -146,7 +146,7 @@ impl Cns {
         purpose: Purpose,
         arguments: Xml,
     ) -> Result<Operation, Error> {
-        self.journal.lock().take(&purpose);
+        self.journal.lock().forget(&purpose);
         let task =
             Task::new(vcenter.start(call, method, &purpose.mark(), arguments).await?, vcenter, &purpose);
         let operation = task.operation();
@@ -213,13 +213,18 @@ impl Cns {
     /// It goes by the journal, since a tenant can edit a stored handle.
     async fn note_success(&self, task: &Task) {
         let purpose = self.journal.lock().purpose_of(&task.host, &task.id).cloned();
-        let Some(Purpose::Delete(volume)) = purpose else { return };
-        if self.journal.lock().deleted.insert(volume.clone(), Instant::now()).is_some() {
+        if let Some(Purpose::Delete(volume)) = purpose {
+            self.note_deleted(&volume).await;
+        }
+    }
+
+    pub(super) async fn note_deleted(&self, volume: &str) {
+        if self.journal.lock().deleted.insert(volume.into(), Instant::now()).is_some() {
             return;
         }
-        let mut removal = self.paths.forget(&volume).await;
+        let mut removal = self.paths.forget(volume).await;
         if self.vcenters.len() > 1 {
-            removal = removal.and(self.records.remove_home(&volume).await);
+            removal = removal.and(self.records.remove_home(volume).await);
         }
         if let Err(error) = removal {
             tracing::warn!(%volume, %error, "leaving a deleted volume's record to the vendor's syncer");

@@ -53,7 +53,9 @@ impl VCenter {
                 self.ask(call, &QUERY_VOLUMES, |_| volume_manager().nest("filter", page.clone())).await?;
             let result = reply.at("returnval").ok_or_else(|| self.garbled("a query has no result"))?;
             for volume in result.all("volumes").filter(is_wanted) {
-                volumes.push(listed(volume).ok_or_else(|| self.garbled("a volume has no UUID"))?);
+                let volume = listed(volume).ok_or_else(|| self.garbled("a volume has no UUID"))?;
+                self.used_datastores.lock().insert(volume.datastore_url.clone());
+                volumes.push(volume);
             }
             let next = result.number("cursor/offset").unwrap_or(0);
             if next >= result.number("cursor/totalRecords").unwrap_or(0) {

@@ -30,16 +30,20 @@ pub(crate) struct DiskSnapshot {
 }
 
 impl VCenter {
-    /// Empty for a datastore that Hawser has no right to, where none of its disks can be.
+    /// Empty for a datastore that Hawser has no right to, unless it has seen a volume there.
     pub(crate) async fn disks_on(&self, call: Call<'_>, datastore: &Datastore) -> Result<Vec<String>, Error> {
         match self
             .ask(call, &LIST_DISKS, |login| Xml::on(&login.disks).refer("datastore", &datastore.reference))
             .await
         {
             Ok(reply) => Ok(reply.all("returnval").filter_map(|disk| ids::uuid(disk.text("id")?)).collect()),
-            Err(failure) if failure.kind() == "NoPermission" => Ok(Vec::new()),
+            Err(failure) if failure.kind() == "NoPermission" && !self.has_used(datastore) => Ok(Vec::new()),
             Err(failure) => Err(failure.error),
         }
+    }
+
+    fn has_used(&self, datastore: &Datastore) -> bool {
+        self.used_datastores.lock().iter().any(|url| datastore.has_url(url))
     }
 
     async fn ask_about(

@@ -51,13 +51,8 @@ impl Fault {
             | "CnsVolumeNotFoundFault"
             | "CnsSnapshotNotFoundFault"
             | "CnsNotRegisteredFault" => ErrorClass::NotFound,
-            "ResourceInUse"
-            | "TaskInProgress"
-            | "ConcurrentAccess"
-            | "FileLocked"
-            | "InvalidState"
-            | "AlreadyExists"
-            | "CnsAlreadyRegisteredFault" => ErrorClass::Conflict,
+            "ResourceInUse" | "TaskInProgress" | "ConcurrentAccess" | "FileLocked" | "InvalidState"
+            | "AlreadyExists" => ErrorClass::Conflict,
             "NoDiskSpace" | "InsufficientStorageSpace" => ErrorClass::OutOfCapacity,
             "TooManyDevices" => ErrorClass::MachineFull,
             "InvalidArgument" | "InvalidRequest" | "InvalidDatastore" | "NotSupported" | "MethodNotFound" => {
@@ -86,6 +81,10 @@ pub(crate) struct Failure {
 }
 
 impl Failure {
+    pub(super) fn ends_the_session(&self) -> bool {
+        self.fault.as_ref().is_some_and(|fault| fault.ends_the_session())
+    }
+
     pub(crate) fn kind(&self) -> &str {
         self.fault.as_ref().map_or("", |fault| fault.kind())
     }

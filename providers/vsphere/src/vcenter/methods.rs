@@ -36,6 +36,7 @@ const fn change(service: Service, name: &'static str) -> Method {
 pub(super) const VERSIONS: Action = reading("vsanServiceVersions");
 pub(super) const SERVICE_CONTENT: Method = read(Service::Vim, "RetrieveServiceContent");
 pub(super) const LOGIN: Method = read(Service::Vim, "Login");
+pub(super) const LOGOUT: Method = read(Service::Vim, "Logout");
 pub(super) const CREATE_VIEW: Method = read(Service::Vim, "CreateContainerView");
 pub(super) const RETRIEVE: Method = read(Service::Vim, "RetrievePropertiesEx");
 pub(super) const CONTINUE: Method = read(Service::Vim, "ContinueRetrievePropertiesEx");

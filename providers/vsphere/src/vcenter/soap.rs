@@ -10,8 +10,9 @@ use url::Url;
 
 use super::{
     fault::{Failure, Fault},
-    methods::{CREATE_VIEW, LOGIN, Method, SERVICE_CONTENT, Service, VERSIONS},
+    methods::{CREATE_VIEW, LOGIN, LOGOUT, Method, SERVICE_CONTENT, Service, VERSIONS},
     tls,
+    turnstile::Turnstile,
     xml::{Element, Ref, Xml},
 };
 use crate::config::Server;
@@ -35,6 +36,7 @@ pub(super) struct Wire {
 pub(crate) struct Login {
     pub(super) wire: Wire,
     pub(super) key: String,
+    pub(super) sessions: Ref,
     pub(super) collector: Ref,
     pub(super) authorization: Ref,
     pub(super) tasks: Ref,
@@ -52,7 +54,7 @@ impl PartialEq for Login {
 }
 
 impl Login {
-    pub(super) async fn new(call: Call<'_>, server: &Server) -> Result<Self, Error> {
+    pub(super) async fn new(call: Call<'_>, server: &Server, turnstile: &Turnstile) -> Result<Self, Error> {
         let name = format!("vCenter {}", server.host);
         let mut wire = Wire {
             http: tls::client(server).map_err(|error| Error::unavailable(error.0))?,
@@ -68,33 +70,41 @@ impl Login {
         let part = |name: &str| content.reference(&format!("returnval/{name}")).ok_or_else(|| lacks(name));
         wire.version = content.text("returnval/about/apiVersion").ok_or_else(|| lacks("apiVersion"))?.into();
         wire.cns_version = wire.ask_cns_version(call).await?.unwrap_or_else(|| wire.version.clone());
-        let (root, views) = (part("rootFolder")?, part("viewManager")?);
+        let (root, views, sessions) = (part("rootFolder")?, part("viewManager")?, part("sessionManager")?);
+        let (collector, authorization) = (part("propertyCollector")?, part("authorizationManager")?);
+        let (tasks, files, disks) =
+            (part("taskManager")?, part("virtualDiskManager")?, part("vStorageObjectManager")?);
 
-        let credentials = Xml::on(&part("sessionManager")?)
-            .text("userName", &server.user)
-            .text("password", server.password.expose());
-        let (session, headers) = wire.send(call, &LOGIN, None, credentials).await?;
+        let credentials =
+            Xml::on(&sessions).text("userName", &server.user).text("password", server.password.expose());
+        let logging_in = async { Ok(wire.send(call, &LOGIN, None, credentials).await?) };
+        let (session, headers) = turnstile.pass(server, logging_in).await?;
         wire.cookie = Some(session_cookie(&headers).ok_or_else(|| lacks("session"))?);
 
-        let view = |kinds: &[&str]| {
-            let kinds =
-                Xml::on(&views).refer("container", &root).each(kinds, |xml, kind| xml.text("type", kind));
-            wire.send(call, &CREATE_VIEW, None, kinds.text("recursive", true))
+        let rest = async {
+            let places = ["Folder", "Datacenter", "ComputeResource", "HostSystem", "Datastore"];
+            let key = session.text("returnval/key").ok_or_else(|| lacks("session"))?.into();
+            let vms = wire.view(call, &views, &root, &["VirtualMachine"]).await?;
+            Ok((key, vms, wire.view(call, &views, &root, &places).await?))
         };
-        let vms = view(&["VirtualMachine"]).await?.0;
-        let inventory =
-            view(&["Folder", "Datacenter", "ComputeResource", "HostSystem", "Datastore"]).await?.0;
-        Ok(Self {
-            key: session.text("returnval/key").ok_or_else(|| lacks("session"))?.into(),
-            collector: part("propertyCollector")?,
-            authorization: part("authorizationManager")?,
-            tasks: part("taskManager")?,
-            files: part("virtualDiskManager")?,
-            disks: part("vStorageObjectManager")?,
-            vms: vms.reference("returnval").ok_or_else(|| lacks("view"))?,
-            inventory: inventory.reference("returnval").ok_or_else(|| lacks("view"))?,
-            wire,
-        })
+        match rest.await {
+            Ok((key, vms, inventory)) => Ok(Self {
+                wire,
+                key,
+                sessions,
+                collector,
+                authorization,
+                tasks,
+                files,
+                disks,
+                vms,
+                inventory,
+            }),
+            Err(error) => {
+                wire.log_out(call, &sessions).await;
+                Err(error)
+            }
+        }
     }
 }
 
@@ -102,6 +112,17 @@ impl Wire {
     /// `path` may have a query.
     pub(super) fn at(&self, path: &str) -> String {
         format!("{}{path}", self.url)
+    }
+
+    async fn view(&self, call: Call<'_>, manager: &Ref, root: &Ref, kinds: &[&str]) -> Result<Ref, Error> {
+        let kinds = Xml::on(manager).refer("container", root).each(kinds, |xml, kind| xml.text("type", kind));
+        let (reply, _) = self.send(call, &CREATE_VIEW, None, kinds.text("recursive", true)).await?;
+        reply.reference("returnval").ok_or_else(|| unanswered(&self.name, Effect::Read, "it names no view"))
+    }
+
+    /// vCenter has only so many sessions for all its users. One that this misses ends once it has been idle.
+    pub(super) async fn log_out(&self, call: Call<'_>, manager: &Ref) {
+        _ = self.send(call, &LOGOUT, None, Xml::on(manager)).await;
     }
 
     async fn ask_cns_version(&self, call: Call<'_>) -> Result<Option<String>, Error> {

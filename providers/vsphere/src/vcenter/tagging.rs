@@ -98,7 +98,9 @@ impl VCenter {
             let login = async {
                 let request = wire.http.post(wire.at(&format!("{ROOT}/session")));
                 let request = request.basic_auth(&server.user, Some(server.password.expose()));
-                self.json::<String>(call, wire, &TAGGING_LOGIN, request, &mut false).await.map(Password::new)
+                let mut unused = false;
+                let logging_in = self.json::<String>(call, wire, &TAGGING_LOGIN, request, &mut unused);
+                self.turnstile.pass(&server, logging_in).await.map(Password::new)
             };
             let (session, mut has_ended) = (self.tagging.get(&server, login).await?, false);
             let request = request().header("vmware-api-session-id", session.expose());

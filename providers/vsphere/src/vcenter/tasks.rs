@@ -88,6 +88,7 @@ impl VCenter {
         let fault = info.at("error").or(info.at("result/volumeResults/fault")).map(Fault::localized);
         match (info.text("state"), fault) {
             (Some("queued" | "running"), _) => Outcome::Running,
+            (_, Some(fault)) if fault.kind() == "CnsAlreadyRegisteredFault" => Outcome::Succeeded,
             (Some("success" | "error"), Some(fault)) => Outcome::Failed(fault.error("vCenter's task")),
             (Some("success"), None) => Outcome::Succeeded,
             _ => Outcome::Unknown(self.garbled("the state of a task cannot be read")),

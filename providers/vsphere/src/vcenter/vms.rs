@@ -20,6 +20,7 @@ use crate::ids::{self, DiskPath};
 const UUID: &str = "summary.config.uuid";
 const DEVICES: &str = "config.hardware.device";
 const HOST: &str = "runtime.host";
+const WANTED: &[(&str, &[&str])] = &[("VirtualMachine", &[UUID, HOST, DEVICES])];
 const SCSI_BUSES: usize = 4;
 const OTHER_CONTROLLERS: [&str; 3] =
     ["VirtualLsiLogicController", "VirtualLsiLogicSASController", "VirtualBusLogicController"];
@@ -93,8 +94,30 @@ impl VCenter {
     }
 
     async fn read_vms(&self, call: Call<'_>, from: Start<'_>) -> Result<Vec<Vm>, Error> {
-        let wanted = &[("VirtualMachine", &[UUID, HOST, DEVICES][..])];
-        self.collect(call, Query { service: Service::Vim, wanted, from }, Vm::new).await
+        self.collect(call, Query { service: Service::Vim, wanted: WANTED, from }, Vm::new).await
+    }
+
+    /// One that has ceased to exist is left out. One that can no longer be read may still hold its disks.
+    async fn read_again(
+        &self,
+        call: Call<'_>,
+        seen: &BTreeMap<Ref, MachineId>,
+    ) -> Result<BTreeMap<MachineId, Presence<Vm>>, Error> {
+        let references = Vec::from_iter(seen.keys().cloned());
+        let presence = |object: Object| {
+            let id = seen.get(&object.reference)?.clone();
+            let fault = object.fault.as_ref().map(|fault| fault.error(&format!("reading VM {id}")));
+            let presence = match Vm::new(object) {
+                Some(vm) if vm.id == id => self.sighted(vm),
+                Some(_) => return None,
+                None => {
+                    Presence::Unknown(fault.unwrap_or_else(|| self.garbled(&format!("VM {id} has no UUID"))))
+                }
+            };
+            Some((id, presence))
+        };
+        let query = Query { service: Service::Vim, wanted: WANTED, from: Start::These(&references) };
+        Ok(self.collect(call, query, presence).await?.into_iter().collect())
     }
 
     pub(crate) fn has_seen(&self, id: &MachineId) -> bool {
@@ -119,12 +142,9 @@ impl VCenter {
         call: Call<'_>,
         ids: &[MachineId],
     ) -> Result<BTreeMap<MachineId, Presence<Vm>>, Error> {
-        let mut found = BTreeMap::new();
-        let hinted =
-            Vec::from_iter(ids.iter().filter_map(|id| Some(self.vms.lock().get(id)?.reference.clone())));
-        for vm in self.read_vms(call, Start::These(&hinted)).await? {
-            found.insert(vm.id.clone(), self.sighted(vm));
-        }
+        let hint = |id: &MachineId| Some((self.vms.lock().get(id)?.reference.clone(), id.clone()));
+        let seen = BTreeMap::from_iter(ids.iter().filter_map(hint));
+        let mut found = self.read_again(call, &seen).await?;
         let sought = BTreeSet::from_iter(ids.iter().filter(|id| !found.contains_key(*id)).cloned());
         if sought.is_empty() {
             return Ok(found);
