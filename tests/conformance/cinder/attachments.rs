@@ -3,10 +3,14 @@
 use hawser_controller::Reason::{VolumeAttachFailed, VolumeDetachFailed, VolumeFailedDelete};
 use hawser_mock_apiserver::Kind;
 use hawser_mock_cloud::openstack::{MULTIATTACH_TYPE, Mishap};
+use hawser_provider::{AttachmentState, Call, DiskId};
 use serde_json::json;
 
 use super::{ATTACH, DELETE, DETACH, World};
-use crate::{adapter::RESOURCE_EXHAUSTED, world::STANDARD};
+use crate::{
+    adapter::{Adapter, RESOURCE_EXHAUSTED},
+    world::{Cloud, STANDARD},
+};
 
 #[tokio::test]
 async fn c29_a_detach_that_only_cinder_has_finished_is_waited_for() {
@@ -111,7 +115,7 @@ async fn only_a_multi_attach_type_is_shared_and_never_by_two_writers_of_a_file_s
         // Such as the vendor's controller makes.
         if mode == "Filesystem" {
             let csi = &world.get(Kind::Volume, &volume.name)["spec"]["csi"];
-            let fields = json!({"spec": {"accessModes": ["ReadWriteMany"], "csi": csi}});
+            let fields = json!({"spec": {"accessModes": ["ReadOnlyMany"], "csi": csi}});
             volume = world.import_with(&format!("{name}-pv"), &volume.handle, fields);
         }
         (world.attach(&volume, &a).await, world.ask_attach(&volume, &b), volume)
@@ -129,4 +133,44 @@ async fn only_a_multi_attach_type_is_shared_and_never_by_two_writers_of_a_file_s
     world.detach(&first).await;
     assert_eq!(world.disk(&volume).machines(), [&b.machine]);
     world.assert_truthful();
+}
+
+#[tokio::test]
+async fn c29_a_multi_attach_volume_that_nova_still_has_elsewhere_gets_no_second_writer() {
+    let (world, node) = World::running().await;
+    world.class("shared", json!({"parameters": {"type": MULTIATTACH_TYPE}}));
+    let (volume, other) = (world.bound(&world.claim("data", "shared")).await, world.cloud.add_machine("az1"));
+    world.cloud.plug(&volume.handle, &other).unwrap();
+    world.cloud.drop_attachment(&volume.handle, &other).unwrap();
+    let attachment = world.ask_attach(&volume, &node);
+    world.event("data", VolumeAttachFailed, &["Nova still has", &other]).await;
+    assert_eq!(world.calls_to(ATTACH), []);
+
+    world.cloud.drop_mapping(&volume.handle, &other).unwrap();
+    world.attached(&attachment).await;
+}
+
+#[tokio::test]
+async fn a_shelved_server_gives_up_its_volume() {
+    let (world, node) = World::running().await;
+    let attachment = world.attach(&world.old_volume("data"), &node).await;
+    world.cloud.shelve(&node.machine).unwrap();
+    world.detach(&attachment).await;
+    assert_eq!(world.warnings(), [""; 0]);
+}
+
+#[tokio::test]
+async fn a_listing_that_leaves_out_the_servers_volumes_is_not_believed() {
+    let world = World::new().await;
+    let disks = [(); 4].map(|()| {
+        let disk = world.cloud.add_disk();
+        world.cloud.plug(&disk, &world.cloud.add_machine("az1")).unwrap();
+        DiskId::new(disk)
+    });
+    world.cloud.configure(|config| config.cell_is_slow = true);
+    let account = (world.setup.providers)()[0].account(&world.secrets()).unwrap();
+    for disk in account.disks(Call::UNPACED, &disks).await.unwrap() {
+        assert_eq!(disk.known().unwrap().unwrap().attachments[0].state, AttachmentState::Attached);
+    }
+    assert_eq!(world.calls_to("servers.list").len(), 1);
 }

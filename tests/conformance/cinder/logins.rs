@@ -4,10 +4,11 @@ use std::{sync::Arc, time::Duration};
 
 use hawser_controller::Reason::ProvisioningFailed;
 use hawser_mock_apiserver::Kind;
+use hawser_mock_cloud::faults::{Effect, Fault};
 use hawser_mock_cloud::openstack::{
     CREDENTIAL_ID, CREDENTIAL_SECRET, Config, OpenStack, PASSWORD, cloud_conf,
 };
-use hawser_provider::{Call, DiskName, Secrets};
+use hawser_provider::{Call, DiskName, ErrorClass, Secrets};
 use parking_lot::Mutex;
 use serde_json::json;
 
@@ -60,11 +61,36 @@ async fn a_token_is_replaced_when_it_is_revoked_and_before_it_expires() {
     read().await;
     assert_eq!((cloud.calls_to(LOG_IN).len(), refused()), (2, 1));
 
-    tokio::time::pause();
-    tokio::time::advance(Duration::from_mins(50)).await;
-    tokio::time::resume();
-    read().await;
-    assert_eq!((cloud.calls_to(LOG_IN).len(), refused()), (3, 1));
+    let pass = async |minutes| {
+        tokio::time::pause();
+        tokio::time::advance(Duration::from_mins(minutes)).await;
+        tokio::time::resume();
+    };
+    // The old one serves while Keystone is down.
+    cloud.add_fault(Fault::on(LOG_IN, Effect::ServerError).times(1));
+    for (minutes, logins) in [(50, 3), (1, 4), (20, 4)] {
+        pass(minutes).await;
+        read().await;
+        assert_eq!((cloud.calls_to(LOG_IN).len(), refused()), (logins, 2));
+    }
+}
+
+#[tokio::test]
+async fn c37_regions_that_share_a_user_share_its_rejection() {
+    let cloud = OpenStack::simulator();
+    let server = cloud.listen().await;
+    cloud.change_password("another");
+    let regions = ["a", "b", "c", "d"];
+    let conf = regions
+        .map(|name| format!("[Global \"{name}\"]\n{}region = {name}\n", cloud_conf(&server.url())))
+        .concat();
+    let provider = provider(move || conf.clone());
+    for name in regions {
+        let account = provider.account(&Secrets::from_iter([("cloud".into(), name.into())])).unwrap();
+        let error = account.find(Call::UNPACED, &DiskName::new("pvc-1"), &[]).await.unwrap_err();
+        assert_eq!(error.class, ErrorClass::Denied);
+    }
+    assert_eq!(cloud.calls_to(LOG_IN).len(), 1);
 }
 
 #[tokio::test]

@@ -39,6 +39,8 @@ pub struct Config {
     pub max_page: usize,
     /// Nova's `max_disk_devices_to_attach`, less the root disk.
     pub volumes_per_server: usize,
+    /// Nova lists every server with no volumes, as it does when a cell is too slow to name them.
+    pub cell_is_slow: bool,
     pub quota_gib: Option<u64>,
     pub token_life: Duration,
     /// Keystone's `lockout_failure_attempts`.
@@ -61,6 +63,7 @@ impl Default for Config {
             rate: Some(Rate::new(500, 100.0)),
             max_page: 1000,
             volumes_per_server: 25,
+            cell_is_slow: false,
             quota_gib: None,
             token_life: Duration::from_hours(1),
             lockout_after: 3,

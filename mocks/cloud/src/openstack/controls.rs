@@ -32,8 +32,15 @@ impl OpenStack {
         let world = &mut self.lock().world;
         require_zone(&world.config.compute_zones, zone)?;
         let id = world.uuid();
-        world.servers.insert(id.clone(), Server { id: id.clone(), zone: zone.into(), mappings: Vec::new() });
+        world.servers.insert(
+            id.clone(),
+            Server { id: id.clone(), zone: zone.into(), is_shelved: false, mappings: Vec::new() },
+        );
         Ok(id)
+    }
+
+    pub fn shelve(&self, id: &str) -> Result<()> {
+        self.lock().world.server(id).map(|server| server.is_shelved = true)
     }
 
     /// Its volumes are detached.

@@ -32,6 +32,7 @@ pub struct Attachment {
 pub struct Server {
     pub id: String,
     pub zone: String,
+    pub is_shelved: bool,
     pub mappings: Vec<Mapping>,
 }
 

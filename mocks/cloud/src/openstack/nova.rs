@@ -65,6 +65,12 @@ pub(super) fn attach(world: &mut World, request: &Request) -> Result<Value> {
 
 pub(super) fn detach(world: &mut World, request: &Request) -> Result<Value> {
     let (server, id) = (request.param("server"), request.param("volume"));
+    if world.server(server)?.is_shelved && request.version < 20 {
+        return Err(Error::new(
+            409,
+            format!("Cannot 'detach_volume' instance {server} while it is in vm_state shelved"),
+        ));
+    }
     if world.server(server)?.mapping(id).is_none() {
         return Err(Error::new(404, format!("Instance {server} is not attached to volume {id}")));
     }
@@ -80,14 +86,18 @@ pub(super) fn get(world: &mut World, request: &Request) -> Result<Value> {
 }
 
 pub(super) fn list(world: &mut World, request: &Request) -> Result<Value> {
-    page(world, request, "servers", world.servers.values().map(render).collect())
+    let mut servers = Vec::from_iter(world.servers.values().cloned());
+    if world.config.cell_is_slow {
+        servers.iter_mut().for_each(|server| server.mappings.clear());
+    }
+    page(world, request, "servers", servers.iter().map(render).collect())
 }
 
 fn render(server: &Server) -> Value {
     let volumes = Vec::from_iter(server.mappings.iter().map(|mapping| json!({"id": mapping.volume})));
     json!({
         "id": server.id,
-        "status": "ACTIVE",
+        "status": if server.is_shelved { "SHELVED" } else { "ACTIVE" },
         "image": {"id": "simulated"},
         "OS-EXT-AZ:availability_zone": server.zone,
         "os-extended-volumes:volumes_attached": volumes,

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use async_trait::async_trait;
 use hawser_provider::{
-    Access, Attacher, Attachment, AttachmentState, Call, Change, Error, ErrorClass, Machine, MachineId,
-    Reading, Reply, VolumeMode,
+    Attacher, Attachment, AttachmentState, Call, Change, Error, ErrorClass, Machine, MachineId, Reading,
+    Reply, VolumeMode,
 };
 use serde::de::IgnoredAny;
 use serde_json::json;
@@ -95,6 +95,13 @@ impl Project {
     ) -> Result<Reply, Error> {
         let volume = self.volume(call, &link.volume).await?.ok_or_else(|| no_volume(&link.volume))?;
         admit(&volume, &link.server, wanted)?;
+        // For any other type, Nova itself refuses while it still has the volume elsewhere.
+        if volume.multiattach == Some(true)
+            && !(wanted.access.is_shared() && wanted.mode == VolumeMode::Block)
+            && let Some(other) = self.holders.of(&self.api, call, &link.volume).await?
+        {
+            return Err(stuck::only_in_nova(&link.volume, &other));
+        }
         let path = ["servers", link.server.as_str(), ATTACHMENTS];
         let body = json!({"volumeAttachment": {"volumeId": link.volume}});
         let microversion = (volume.multiattach == Some(true)).then_some("2.60");
@@ -107,17 +114,20 @@ impl Project {
     async fn detach(&self, call: Call<'_>, link: Link) -> Result<Reply, Error> {
         let server = self.api.one::<Server>(call, &link.server).await?;
         let volume = self.volume(call, &link.volume).await?;
-        if !server.is_some_and(|server| server.has(&link.volume)) {
+        let Some(server) = server.filter(|server| server.has(&link.volume)) else {
             require_released(&volume.ok_or_else(|| no_volume(&link.volume))?, &link.server)?;
             return Ok(Reply::AlreadySo);
-        }
+        };
         let volume = volume.filter(|volume| volume.hold_of(&link.server).is_some() || volume.awaits_nova());
         let volume = volume.ok_or_else(|| stuck::only_in_nova(&link.volume, &link.server))?;
         if !volume.is_leaving_its_server() {
             let path = ["servers", link.server.as_str(), ATTACHMENTS, link.volume.as_str()];
-            let sent = self.api.begin(call, Request::delete(Service::Nova, &actions::DETACH, &path)).await;
-            sent.map_err(|error| match error.class {
-                ErrorClass::Conflict if volume.status != "in-use" => stuck::in_status(&volume),
+            let microversion = server.is_shelved().then_some("2.20");
+            let request = Request { microversion, ..Request::delete(Service::Nova, &actions::DETACH, &path) };
+            self.api.begin(call, request).await.map_err(|error| match error.class {
+                ErrorClass::Conflict if volume.status != "in-use" => {
+                    Error { advice: stuck::unfinished(&volume, &link.server).advice, ..error }
+                }
                 // Nova had it a moment ago, and only the next reads can tell what is left.
                 ErrorClass::NotFound => Error { class: ErrorClass::Conflict, ..error },
                 _ => error,
@@ -155,14 +165,12 @@ fn admit(volume: &Volume, server: &Uuid, wanted: &hawser_provider::Volume) -> Re
                 error.advise(format!("{} needs a volume type with multiattach=\"<is> True\"", wanted.access))
             );
         }
-        if wanted.mode == VolumeMode::Filesystem
-            && wanted.access == Access::ReadWriteMany
-            && !wanted.read_only
-        {
-            let error = Error::invalid(format!(
+        // Even if it is read-only, since the vendor's node plugin checks and mounts it for writing all the same.
+        if wanted.mode == VolumeMode::Filesystem {
+            let cause = format!(
                 "volume {id} is attached to another server, and two writers would corrupt its file system"
-            ));
-            return Err(error.advise("Keep its pods on one node, or use volumeMode Block"));
+            );
+            return Err(Error::invalid(cause).advise("Keep its pods on one node, or use volumeMode Block"));
         }
     }
     match &*volume.status {

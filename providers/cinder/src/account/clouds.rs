@@ -5,18 +5,23 @@ use std::{collections::BTreeMap, sync::Arc};
 use hawser_provider_common::Reloading;
 use parking_lot::Mutex;
 
-use crate::{Config, Options, api::Client, plan::Zoning};
+use crate::{
+    Config, Options,
+    api::{Client, Logins},
+    plan::Zoning,
+};
 
 pub(crate) struct Clouds {
     config: Arc<Reloading<Config>>,
     pub(super) options: Options,
     /// They outlive the controller's accounts, and with them the pause after a rejected login.
     clients: Mutex<BTreeMap<String, Arc<Client>>>,
+    logins: Arc<Logins>,
 }
 
 impl Clouds {
     pub(crate) fn new(config: Reloading<Config>, options: Options) -> Self {
-        Self { config: Arc::new(config), options, clients: Mutex::default() }
+        Self { config: Arc::new(config), options, clients: Mutex::default(), logins: Arc::default() }
     }
 
     pub(crate) fn zoning(&self) -> Zoning {
@@ -33,7 +38,11 @@ impl Clouds {
 
     pub(super) fn client(&self, name: &str) -> Arc<Client> {
         let mut clients = self.clients.lock();
-        Arc::clone(clients.entry(name.into()).or_insert_with(|| Arc::new(Client::new(name, &self.config))))
+        Arc::clone(
+            clients
+                .entry(name.into())
+                .or_insert_with(|| Arc::new(Client::new(name, &self.config, &self.logins))),
+        )
     }
 
     /// The unnamed one first.

@@ -14,7 +14,7 @@ use crate::{
 /// An attach that is newer than this still shows in Cinder.
 const LISTING_LASTS: Duration = Duration::from_secs(10);
 
-/// The servers that Nova has each volume on. It cannot be asked by volume, so deletes share a listing of servers.
+/// The servers that Nova has each volume on. It cannot be asked by volume, so those who ask share a listing of servers.
 #[derive(Default)]
 pub(super) struct Holders(Mutex<Option<Listing>>);
 
@@ -24,7 +24,12 @@ struct Listing {
 }
 
 impl Holders {
-    async fn of(&self, api: &Client, call: Call<'_>, volume: &Uuid) -> Result<Option<Uuid>, Error> {
+    pub(super) async fn of(
+        &self,
+        api: &Client,
+        call: Call<'_>,
+        volume: &Uuid,
+    ) -> Result<Option<Uuid>, Error> {
         for id in self.lately(api, call, volume).await? {
             if api.one::<Server>(call, &id).await?.is_some_and(|server| server.has(volume)) {
                 return Ok(Some(id));

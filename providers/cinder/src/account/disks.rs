@@ -26,7 +26,7 @@ impl Project {
         let volumes = self.volumes(call, ids.iter().flatten().cloned().collect()).await;
         let holders =
             volumes.present().flat_map(|volume| &volume.attachments).filter_map(Hold::server).collect();
-        let servers = self.api.many::<Server>(call, holders).await;
+        let servers = self.api.servers(call, holders).await;
         let read = |id: Result<Uuid, Error>| {
             volumes.get(&id?)?.map(|volume| confirm(self.disk(volume), &volume.id, &servers)).transpose()
         };

@@ -66,7 +66,7 @@ impl Link {
         match volume {
             Some(volume) if in_nova && volume.is_attached_to(&self.server) => OperationState::Done,
             Some(volume) if volume.awaits_nova() && in_nova => {
-                self.running_unless_overdue(|| stuck::in_status(volume))
+                self.running_unless_overdue(|| stuck::unfinished(volume, &self.server))
             }
             _ if in_nova => self.running_unless_overdue(|| stuck::only_in_nova(&self.volume, &self.server)),
             _ => self.given_up("attach"),
@@ -79,7 +79,9 @@ impl Link {
                 let released = volume.map_or(Ok(()), |volume| require_released(volume, &self.server));
                 released.map_or_else(OperationState::Failed, |()| OperationState::Done)
             }
-            Some(volume) if volume.awaits_nova() => self.running_unless_overdue(|| stuck::in_status(volume)),
+            Some(volume) if volume.awaits_nova() => {
+                self.running_unless_overdue(|| stuck::unfinished(volume, &self.server))
+            }
             // Nova has rolled it back, as when the guest does not release the disk.
             Some(volume) if volume.is_attached_to(&self.server) => self.given_up("detach"),
             _ => self.running_unless_overdue(|| stuck::only_in_nova(&self.volume, &self.server)),
@@ -125,7 +127,7 @@ impl Project {
             works.iter().flatten().filter_map(Work::server).collect(),
             works.iter().flatten().filter_map(Work::volume).collect(),
         );
-        let servers = self.api.many(call, servers).await;
+        let servers = self.api.servers(call, servers).await;
         let volumes = self.volumes(call, volumes).await;
         let states =
             Vec::from_iter(works.iter().map(|work| self.state(call, work.as_ref(), &servers, &volumes)));

@@ -43,3 +43,14 @@ pub(super) fn in_status(volume: &Volume) -> Error {
         ),
     )
 }
+
+/// For a volume that Nova has on `server`, and that must therefore not be made available.
+pub(super) fn unfinished(volume: &Volume, server: &Uuid) -> Error {
+    let error = in_status(volume);
+    if volume.is_attached_to(server) {
+        return error;
+    }
+    error.advise(format!(
+        "If this lasts, the cloud's operator has to take it off server {server} on the hypervisor and in Nova, and only then in Cinder"
+    ))
+}

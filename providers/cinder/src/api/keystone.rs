@@ -2,16 +2,16 @@
 
 use std::{sync::Arc, time::Duration};
 
-use hawser_provider::{Effect, Error, ErrorClass, Password};
+use hawser_provider::{Call, Effect, Error, ErrorClass, Password};
 use hawser_provider_common::{
-    ConfigError,
+    ConfigError, Session,
     http::{client_for, exchange, private_url, unanswered},
 };
 use jiff::Timestamp;
 use reqwest::{Method, RequestBuilder, header::ACCEPT};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::time::Instant;
+use tokio::{sync::Mutex, time::Instant};
 use url::Url;
 
 use super::{Service, actions::LOG_IN, errors::refusal};
@@ -23,6 +23,8 @@ const LONGEST_USE: Duration = Duration::from_hours(24);
 pub(super) struct Token {
     id: Password,
     renew_at: Instant,
+    /// How many renewals came before it.
+    pub(super) renewal: u64,
     cinder: Endpoint,
     nova: Endpoint,
 }
@@ -96,7 +98,65 @@ struct Address {
     url: String,
 }
 
-pub(super) async fn log_in(cloud: &Cloud) -> Result<Arc<Token>, Error> {
+/// What Keystone gave for a login.
+struct Grant {
+    id: Password,
+    renew_at: Instant,
+    catalogue: Vec<Listing>,
+}
+
+impl PartialEq for Grant {
+    fn eq(&self, other: &Self) -> bool {
+        self.id == other.id
+    }
+}
+
+/// It only remembers failures.
+type Gate = Mutex<Session<(), Arc<Grant>>>;
+
+/// Clouds that differ only in their region log in alike. A rejection holds for all of them, or between them they
+/// would lock the account.
+#[derive(Default)]
+pub(crate) struct Logins(parking_lot::Mutex<Vec<(Url, Login, Arc<Gate>)>>);
+
+impl Logins {
+    pub(super) async fn log_in(
+        &self,
+        call: Call<'_>,
+        cloud: &Cloud,
+        renewal: u64,
+    ) -> Result<Arc<Token>, Error> {
+        let gate = self.gate(cloud);
+        let gate = gate.lock().await;
+        let grant = gate.get(&(), call.send(&LOG_IN, ask(cloud))).await?;
+        gate.expire(&grant).await;
+        let endpoint = |service| {
+            let url = locate(&grant.catalogue, service, cloud)?;
+            Ok(Endpoint { http: client_for(&url, |builder| cloud.tls.apply(builder))?, url })
+        };
+        Ok(Arc::new(Token {
+            id: grant.id.clone(),
+            renew_at: grant.renew_at,
+            renewal,
+            cinder: endpoint(Service::Cinder).map_err(misconfigured)?,
+            nova: endpoint(Service::Nova).map_err(misconfigured)?,
+        }))
+    }
+
+    fn gate(&self, cloud: &Cloud) -> Arc<Gate> {
+        let mut gates = self.0.lock();
+        if let Some((.., gate)) =
+            gates.iter().find(|(url, login, _)| (url, login) == (&cloud.auth_url, &cloud.login))
+        {
+            return Arc::clone(gate);
+        }
+        let gate = Arc::default();
+        gates.push((cloud.auth_url.clone(), cloud.login.clone(), Arc::clone(&gate)));
+        gate
+    }
+}
+
+async fn ask(cloud: &Cloud) -> Result<Arc<Grant>, Error> {
     let url = under(&with_v3(cloud.auth_url.clone()), &["auth", "tokens"]);
     let http = client_for(&url, |builder| cloud.tls.apply(builder)).map_err(misconfigured)?;
     let (asked_at, request) = (Instant::now(), http.post(url).json(&json!({"auth": auth(&cloud.login)})));
@@ -117,16 +177,7 @@ pub(super) async fn log_in(cloud: &Cloud) -> Result<Arc<Token>, Error> {
     };
     // By Keystone's clock alone, which need not agree with ours.
     let life = token.expires_at.duration_since(token.issued_at).unsigned_abs().min(LONGEST_USE);
-    let endpoint = |service| {
-        let url = locate(&token.catalog, service, cloud)?;
-        Ok(Endpoint { http: client_for(&url, |builder| cloud.tls.apply(builder))?, url })
-    };
-    Ok(Arc::new(Token {
-        id: Password::new(id),
-        renew_at: asked_at + life * 3 / 4,
-        cinder: endpoint(Service::Cinder).map_err(misconfigured)?,
-        nova: endpoint(Service::Nova).map_err(misconfigured)?,
-    }))
+    Ok(Arc::new(Grant { id: Password::new(id), renew_at: asked_at + life * 3 / 4, catalogue: token.catalog }))
 }
 
 fn misconfigured(error: ConfigError) -> Error {

@@ -6,7 +6,13 @@ mod keystone;
 mod read;
 pub(crate) mod records;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+};
 
 use hawser_provider::{Action, Call, Error};
 use hawser_provider_common::{
@@ -19,7 +25,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, value::RawValue};
 
 use self::keystone::Token;
-pub(crate) use self::{errors::is_about, read::Found};
+pub(crate) use self::{errors::is_about, keystone::Logins, read::Found};
 use crate::{Config, config::Cloud};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,17 +91,22 @@ pub(crate) struct Client {
     /// Of its `[Global]` section.
     name: String,
     config: Arc<Reloading<Config>>,
-    session: Session<Cloud, Arc<Token>>,
+    logins: Arc<Logins>,
+    /// A renewal counts as new credentials, so that the old token serves until one has succeeded.
+    session: Session<(Cloud, u64), Arc<Token>>,
+    renewals: AtomicU64,
     /// How many records the last listing of each kind went through.
     listed: Mutex<BTreeMap<&'static str, usize>>,
 }
 
 impl Client {
-    pub(crate) fn new(name: &str, config: &Arc<Reloading<Config>>) -> Self {
+    pub(crate) fn new(name: &str, config: &Arc<Reloading<Config>>, logins: &Arc<Logins>) -> Self {
         Self {
             name: name.into(),
             config: Arc::clone(config),
+            logins: Arc::clone(logins),
             session: Session::default(),
+            renewals: AtomicU64::new(0),
             listed: Mutex::default(),
         }
     }
@@ -121,9 +132,11 @@ impl Client {
     /// A request with a dead token has done nothing, so it goes once more under a new one.
     async fn send(&self, call: Call<'_>, request: &Request<'_>) -> Result<Answer, Error> {
         let mut token = self.token(call).await?;
-        if !token.is_ageing()
-            && let Some(answer) = attempt(call, request, &token, true).await?
-        {
+        if token.is_ageing() {
+            self.renewals.fetch_max(token.renewal + 1, Ordering::Relaxed);
+            token = self.token(call).await?;
+        }
+        if let Some(answer) = attempt(call, request, &token, true).await? {
             return Ok(answer);
         }
         self.session.expire(&token).await;
@@ -134,7 +147,8 @@ impl Client {
     async fn token(&self, call: Call<'_>) -> Result<Arc<Token>, Error> {
         let config = self.config.current();
         let cloud = config.cloud(&self.name)?;
-        self.session.get(cloud, call.send(&actions::LOG_IN, keystone::log_in(cloud))).await
+        let renewal = self.renewals.load(Ordering::Relaxed);
+        self.session.get(&(cloud.clone(), renewal), self.logins.log_in(call, cloud, renewal)).await
     }
 }
 

@@ -12,7 +12,7 @@ use url::Url;
 
 use super::{
     Client, Request, is_about,
-    records::{Listed, Resource},
+    records::{Listed, Resource, Server},
 };
 use crate::ids::Uuid;
 
@@ -63,14 +63,30 @@ impl Client {
 
     /// Neither service lists by IDs, so this takes whichever is cheaper: a request for each, or all that the
     /// project has. A listing can skip a record, so only a request for the resource itself proves it absent.
-    pub(crate) async fn many<T: Resource>(&self, call: Call<'_>, mut wanted: BTreeSet<Uuid>) -> Found<T> {
+    pub(crate) async fn many<T: Resource>(&self, call: Call<'_>, wanted: BTreeSet<Uuid>) -> Found<T> {
+        self.many_trusting(call, wanted, |_| true).await
+    }
+
+    /// For where a missing volume matters. When a cell does not answer, Nova lists its servers with none at all.
+    pub(crate) async fn servers(&self, call: Call<'_>, wanted: BTreeSet<Uuid>) -> Found<Server> {
+        self.many_trusting(call, wanted, |server: &Server| !server.volumes.is_empty()).await
+    }
+
+    async fn many_trusting<T: Resource>(
+        &self,
+        call: Call<'_>,
+        mut wanted: BTreeSet<Uuid>,
+        trusts_listed: fn(&T) -> bool,
+    ) -> Found<T> {
         let mut found = BTreeMap::new();
         let last_listed = self.listed.lock().get(T::MANY).copied().unwrap_or(0);
         if wanted.len() > FEW.max(last_listed / RECORDS_TO_A_REQUEST) {
             let mut listed = 0;
             let keep = |record: T| {
                 listed += 1;
-                found.extend(wanted.take(record.id()).map(|id| (id, Ok(Some(record)))));
+                if trusts_listed(&record) {
+                    found.extend(wanted.take(record.id()).map(|id| (id, Ok(Some(record)))));
+                }
                 if wanted.is_empty() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
             };
             match self.scan(call, None, keep).await {

@@ -183,6 +183,8 @@ impl std::ops::Deref for Backup {
 #[derive(Clone, Debug, Deserialize)]
 pub(crate) struct Server {
     pub(crate) id: Uuid,
+    #[serde(default)]
+    status: String,
     /// The empty string if it boots from a volume.
     #[serde(default)]
     image: Value,
@@ -199,6 +201,10 @@ pub(crate) struct Reference {
 impl Server {
     pub(crate) fn has(&self, volume: &Uuid) -> bool {
         self.volumes.iter().any(|held| held.id == *volume)
+    }
+
+    pub(crate) fn is_shelved(&self) -> bool {
+        self.status.starts_with("SHELVED")
     }
 
     pub(crate) fn boots_from_a_volume(&self) -> bool {
