@@ -216,7 +216,7 @@ providers:
       default: false
       reclaimPolicy: Delete
       # Add clusterID and pool.
-      parameters: {imageFeatures: layering}
+      parameters: {imageFeatures: "layering,deep-flatten"}
 
   vsphere:
     enabled: false

@@ -30,15 +30,26 @@ async fn csi_drivers_are_made_only_when_absent_and_outlive_the_release() -> Resu
 
     let everything = everything_with(json!({"providers": {"cinder": {"clouds": two_clouds()}}}));
     let printed = helm.install(SYSTEM, &everything)?;
-    assert!(printed.contains("Hawser serves disk.csi.azure.com."), "{printed}");
+    assert!(
+        printed.contains("Hawser serves disk.csi.azure.com.") && !printed.contains("WARNING"),
+        "{printed}"
+    );
     let release = helm.manifest(SYSTEM)?;
     let made = release.names("CSIDriver");
     assert!(made.len() == PROVIDERS.len() - 1 && !made.contains(&AZURE), "{made:?}");
     let uid = drivers.get(AWS).await?.metadata.uid;
 
     // An upgrade changes ours, and keeps that of a provider which is turned off.
-    let changes = json!({"aws": {"csiDriver": {"seLinuxMount": true}}, "azure": {"enabled": true}});
-    helm.install(SYSTEM, &aws_with(json!({"providers": changes})))?;
+    let changes = json!({
+        "aws": {"csiDriver": {"seLinuxMount": true}},
+        "azure": {"enabled": true},
+        "azure-files": {"enabled": true, "node": {"enabled": true}},
+    });
+    let printed = helm.install(SYSTEM, &aws_with(json!({"providers": changes})))?;
+    assert!(
+        printed.contains("WARNING: root on any node with this plugin can read every Secret"),
+        "{printed}"
+    );
     assert_eq!(drivers.get(AWS).await?.spec.se_linux_mount, Some(true));
 
     helm.run(&["uninstall", "--namespace", SYSTEM, "hawser"])?;
