@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use clap::Parser;
-use hawser_mock_cloud::{arm, ec2, gce, openstack, storage_accounts, vcenter};
+use hawser_mock_cloud::{arm, ceph, ec2, gce, openstack, storage_accounts, vcenter};
 
 /// Simulated clouds over HTTP. Prints its URL, then serves until interrupted.
 #[derive(Parser)]
@@ -13,6 +13,8 @@ enum Cloud {
     Ec2(ec2::Program),
     /// Azure Resource Manager, as far as managed disks need it.
     Arm(arm::Program),
+    /// Ceph, as far as RBD volumes need it. `hawser-mock-ceph` is its client.
+    Ceph(ceph::Program),
     /// Google Compute Engine, as far as Persistent Disk and Hyperdisk need it.
     Gce(gce::Program),
     /// OpenStack's Keystone, Nova and Cinder, as far as volumes need them.
@@ -28,6 +30,7 @@ async fn main() -> ExitCode {
     let result = match Cloud::parse() {
         Cloud::Ec2(args) => args.run().await,
         Cloud::Arm(args) => args.run().await,
+        Cloud::Ceph(args) => args.run().await,
         Cloud::Gce(args) => args.run().await,
         Cloud::Openstack(args) => args.run().await,
         Cloud::StorageAccounts(args) => args.run().await,

@@ -14,6 +14,9 @@ const OUR_KEY: &str = ".rbd.hawser.dev/client/";
 const VENDOR_KEY: &str = ".rbd.csi.ceph.com/clientaddress/";
 const SHARED: &str = " shared";
 
+pub(crate) const WATCHER_ADVICE: &str = "Unmap it there, or wait if `ceph rbd task list` shows the manager flattening it. \
+    A client that has died is forgotten within a minute";
+
 /// One client of Ceph, for as long as it lives. The nonce tells the clients of a host apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(try_from = "String")]

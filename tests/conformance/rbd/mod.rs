@@ -1,1 +1,163 @@
-//! RBD.
+//! Ceph RBD.
+
+mod bench;
+mod copies;
+mod failures;
+mod gate;
+mod input;
+mod journal;
+mod mapper;
+
+use std::{io, sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use hawser_local_cluster::rig::rbd;
+use hawser_mock_cloud::{
+    ceph::{Ceph, Config, Image},
+    faults::{Fault, FaultHandle},
+    server::Server,
+};
+use hawser_provider::Provider;
+use hawser_rbd::{Invocation, Output, Rbd, Runner};
+use serde_json::json;
+
+use self::bench::Files;
+use crate::{
+    adapter::{Adapter, Copies, DELAY, Step},
+    cases::Cases,
+};
+
+type World = crate::world::World<Ceph>;
+
+#[test]
+fn conforms() {
+    let cases = Cases::<Ceph>::basic().snapshots().restores_anywhere().clones();
+    cases
+        .and("C11 trash", failures::c11_a_delete_resumes_from_the_trash)
+        .and("C12 hang", failures::c12_a_hung_create_names_its_cause_and_holds_up_nothing)
+        .and("C14 secret", failures::c14_a_volume_outlasts_its_class_and_waits_for_its_secret)
+        .and("C33 fence", failures::c33_the_recorded_client_is_fenced_before_another_node_is_let_in)
+        .and("C33 no record", failures::c33_a_node_that_recorded_nothing_waits_for_an_operator)
+        .and("in-tree", failures::an_in_tree_volume_is_refused_by_name)
+        .finish();
+}
+
+/// Posts each command to a simulator.
+struct Remote {
+    http: reqwest::Client,
+    endpoint: String,
+    _files: Files,
+}
+
+#[async_trait]
+impl Runner for Remote {
+    async fn run(&self, invocation: Invocation<'_>) -> io::Result<Output> {
+        let request = self.http.post(&self.endpoint).body(bench::encode(invocation));
+        let reply = async { request.send().await?.bytes().await };
+        bench::decode(&reply.await.map_err(io::Error::other)?)
+    }
+}
+
+fn provider_within(deadline: Duration, endpoint: &str) -> Arc<dyn Provider> {
+    let files = Files::new(json!([bench::cluster(rbd::CLUSTER_ID)]));
+    let options = hawser_rbd::Options { deadline, ..files.options() };
+    let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
+    let runner = Arc::new(Remote { http, endpoint: endpoint.into(), _files: files });
+    Arc::new(Rbd::new(hawser_rbd::Options { runner, ..options }).unwrap())
+}
+
+impl Adapter for Ceph {
+    const READS: &[&str] =
+        &["rados getomapval", "rados listomapvals", "rbd info", "rbd status", "rbd trash ls"];
+    const STEPS: &[Step] = &[Step::Create, Step::Resize, Step::Delete];
+    const THROTTLES: bool = false;
+    const FAIL_LATE: &[Step] = &[];
+
+    fn simulator() -> Self {
+        Self::new(Config { task_delay: DELAY, ..Config::default() })
+    }
+
+    async fn listen(&self) -> Server {
+        self.serve().await.unwrap()
+    }
+
+    fn provider(endpoint: &str) -> Arc<dyn Provider> {
+        provider_within(hawser_rbd::Options::default().deadline, endpoint)
+    }
+
+    fn action(step: Step) -> &'static str {
+        match step {
+            Step::Create => "rbd create",
+            Step::Attach | Step::Detach => "rbd status",
+            Step::Resize => "rbd resize",
+            Step::Delete => "rbd trash mv",
+        }
+    }
+
+    fn changes_in_a_life() -> Vec<&'static str> {
+        let create = [
+            &["rados setomapval"; 4][..],
+            &["rbd create"],
+            &["rbd image-meta set"; 4],
+            &["rados setomapval"],
+        ];
+        let delete = ["rbd trash mv", "ceph rbd task add trash remove", "rados rmomapkey", "rados rm"];
+        [&create.concat()[..], &["rbd resize"], &delete].concat()
+    }
+
+    fn add_fault(&self, mut fault: Fault) -> FaultHandle {
+        if let Some(action) =
+            fault.action.as_ref().and_then(|action| action.strip_suffix(" csi.snaps.default"))
+        {
+            fault =
+                Fault { action: Some(action.into()), ..fault.clone() }.when("object", "csi.snaps.default");
+        }
+        self.inject(fault).unwrap()
+    }
+
+    fn fail_late(&self, step: Step, _disk: &str, _words: &str) {
+        unreachable!("{step:?} is over when its command ends");
+    }
+
+    /// A step takes up to fifteen commands.
+    fn delay_replies(&self, latency: Duration) {
+        self.set_latency(latency / 4);
+    }
+
+    fn add_disk(&self) -> String {
+        let name = format!("old-{}", self.images().len());
+        self.administer(&format!("rbd create --size=10240M rbd/{name}")).unwrap();
+        name
+    }
+
+    fn remove_disk(&self, handle: &str) {
+        self.administer(&format!("rbd rm {}", spec_of(self, handle))).unwrap();
+    }
+}
+
+impl Copies for Ceph {
+    const TAKE_SNAPSHOT: &str = "rados setomapval csi.snaps.default";
+    const DELETE_SNAPSHOT: &str = "rados rmomapkey csi.snaps.default";
+
+    fn snapshot_handles(&self) -> Vec<String> {
+        rbd::snapshots(self).into_iter().map(|snapshot| snapshot.id).collect()
+    }
+
+    fn origin_of(&self, handle: &str) -> Option<String> {
+        rbd::origin(self, &image_of(self, handle))
+    }
+}
+
+fn image_of(ceph: &Ceph, handle: &str) -> Image {
+    rbd::volumes(ceph).into_iter().find(|(own, _)| own == handle).expect("an image").1
+}
+
+/// As `rbd` takes it.
+fn spec_of(ceph: &Ceph, handle: &str) -> String {
+    let Image { place, name, .. } = image_of(ceph, handle);
+    [place.pool, place.namespace, name].join("/").replace("//", "/")
+}
+
+fn is_empty(ceph: &Ceph) -> bool {
+    ceph.images().is_empty() && ceph.omaps().is_empty()
+}

@@ -40,13 +40,11 @@ pub(super) async fn remove(client: &Client<'_>, located: &Located) -> Result<Rep
             client.remove_stub(image).await?;
         }
     }
-    let trashed = client.trashed(&images).await?;
-    for entry in &trashed {
-        client.purge(entry).await?;
+    for entry in client.trashed(&images).await? {
+        client.purge(&entry).await?;
     }
     client.forget(located).await?;
-    let has_acted = info.is_some() || located.is_recorded() || !trashed.is_empty();
-    Ok(if has_acted { Reply::Accepted } else { Reply::AlreadySo })
+    Ok(if info.is_some() || located.is_recorded() { Reply::Accepted } else { Reply::AlreadySo })
 }
 
 /// Each of `images` was to be cloned from the next, and the last from `source`.

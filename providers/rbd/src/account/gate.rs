@@ -24,10 +24,14 @@ struct Holders {
 impl Gatekeeper for RbdAccount {
     async fn admit(&self, call: Call<'_>, disk: &DiskId, visit: &Visit) -> Result<(), Error> {
         class::refuse_encrypted(&visit.volume.attributes)?;
-        let (client, located) = self.open(call, disk).await?;
+        let gone = || {
+            Error::new(ErrorClass::NotFound, format!("disk {disk} does not exist in the cloud"))
+                .advise("Restore it from a backup, or delete the claim")
+        };
+        let (client, located) = self.open(call, disk).await.optional()?.ok_or_else(gone)?;
         located.refuse_encrypted()?;
         let image = &located.image;
-        let info = client.info(image).await?;
+        let info = client.info(image).await.optional()?.ok_or_else(gone)?;
         if info.is_secondary() {
             let cause = format!("image {image} is a mirror of an image in another cluster");
             return Err(Error::new(ErrorClass::Conflict, cause).advise("Promote it first"));
@@ -40,10 +44,10 @@ impl Gatekeeper for RbdAccount {
         for Trace { key, node, clue } in &holders.traces {
             match *clue {
                 Clue::Client { address, .. } if holders.watchers.contains(&address) => continue,
-                // It must not pass for the mapping that the node is about to make.
-                Clue::Client { .. } if *node == visit.node => {}
                 // Its attachment may have gone without us. If it has unmapped, a fence does no harm.
                 Clue::Client { address, is_shared: false } => client.fence(address).await?,
+                // It must not pass for the mapping that the node is about to make.
+                Clue::Client { .. } if *node == visit.node => {}
                 Clue::Client { .. } | Clue::Host(_) => continue,
             }
             client.remove_metadata(image, key).await?;
@@ -91,8 +95,9 @@ impl Gatekeeper for RbdAccount {
 
 impl Holders {
     async fn of(client: &Client<'_>, image: &Image, info: &Info) -> Result<Self, Error> {
-        let (watchers, metadata, locks) =
-            futures::try_join!(client.watchers(image, info), client.metadata(image), client.locks(image))?;
+        // Alone, since other commands watch the image while they run.
+        let watchers = client.watchers(image, info).await?;
+        let (metadata, locks) = futures::try_join!(client.metadata(image), client.locks(image))?;
         Ok(Self { watchers, traces: clients::traces(metadata), locks })
     }
 
@@ -127,7 +132,7 @@ impl Holders {
             };
             let error =
                 Error::new(ErrorClass::Conflict, format!("image {image} is open at {watcher}{whose}"));
-            return Err(error.advise("Unmap it there. A client that has died is forgotten within a minute"));
+            return Err(error.advise(clients::WATCHER_ADVICE));
         }
         Ok(())
     }

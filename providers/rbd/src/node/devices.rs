@@ -14,6 +14,8 @@ use crate::{ceph::Image, clients::Address};
 pub(super) struct Device {
     /// Such as `rbd0`.
     pub(super) name: String,
+    /// Under the names that it had when it was mapped.
+    pub(super) image: Image,
     pub(super) pool_id: Option<u64>,
     pub(super) image_id: String,
     pub(super) client: Option<Address>,
@@ -22,8 +24,8 @@ pub(super) struct Device {
     pub(super) is_read_only: bool,
 }
 
-/// The mappings of an image of this name, in any cluster. Those of its snapshots are left out.
-pub(super) fn of_image(sysfs: &Path, image: &Image) -> Result<Vec<Device>, Error> {
+/// Mappings of snapshots are left out.
+pub(super) fn all(sysfs: &Path) -> Result<Vec<Device>, Error> {
     let folder = sysfs.join("bus/rbd/devices");
     let unreadable =
         |error: io::Error| Error::unavailable(format!("cannot read {}: {error}", folder.display()));
@@ -34,20 +36,19 @@ pub(super) fn of_image(sysfs: &Path, image: &Image) -> Result<Vec<Device>, Error
     };
     let mut devices = Vec::new();
     for entry in entries {
-        devices.extend(read(sysfs, &entry.map_err(unreadable)?, image).map_err(unreadable)?);
+        devices.extend(read(sysfs, &entry.map_err(unreadable)?).map_err(unreadable)?);
     }
     Ok(devices)
 }
 
-fn read(sysfs: &Path, entry: &fs::DirEntry, image: &Image) -> io::Result<Option<Device>> {
+fn read(sysfs: &Path, entry: &fs::DirEntry) -> io::Result<Option<Device>> {
     let get = |name: &str| attribute(&entry.path().join(name));
-    // The pool's name stays as it was at the time of mapping, like the one in the stash.
-    let found = Image { pool: get("pool")?, namespace: get("pool_ns")?, name: get("name")? };
-    if found != *image || get("current_snap")? != "-" {
+    if get("current_snap")? != "-" {
         return Ok(None);
     }
     let name = format!("rbd{}", entry.file_name().to_string_lossy());
     Ok(Some(Device {
+        image: Image { pool: get("pool")?, namespace: get("pool_ns")?, name: get("name")? },
         pool_id: get("pool_id")?.parse().ok(),
         image_id: get("image_id")?,
         client: get("client_addr")?.parse().ok(),

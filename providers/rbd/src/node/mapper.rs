@@ -12,7 +12,8 @@ use super::{
 };
 use crate::{
     ceph::{Client, Image, Info, Kind, Located},
-    class, clients,
+    class,
+    clients::{self, Clue},
     config::User,
     ids::{Target, check_name},
 };
@@ -43,12 +44,12 @@ impl Mapper for RbdNode {
         // It comes first, so that whatever gets mapped can be unmapped.
         let stash = Stash::new(image, &info.id, class::kernel_options(attributes, "unmapOptions")?);
         stash.write(staging)?;
-        let device = match self.device(handle, &stash)? {
+        let device = match self.device(handle, Some(&stash))? {
             Some(device) => device,
             None => {
                 map_anew(&client, image, &info, mapping).await?;
                 let unseen = || Error::unavailable(format!("the kernel shows no device for image {image}"));
-                self.device(handle, &stash)?.ok_or_else(unseen)?
+                self.device(handle, Some(&stash))?.ok_or_else(unseen)?
             }
         };
         if !mapping.read_only {
@@ -58,8 +59,7 @@ impl Mapper for RbdNode {
     }
 
     async fn mapped(&self, handle: &str, staging: &Path) -> Result<Option<String>, Error> {
-        let Some(stash) = Stash::read(staging)? else { return Ok(None) };
-        Ok(self.device(handle, &stash)?.map(|device| device.name))
+        Ok(self.device(handle, Stash::read(staging)?.as_ref())?.map(|device| device.name))
     }
 
     async fn unmap(&self, handle: &str, staging: &Path) -> Result<(), Error> {
@@ -71,20 +71,28 @@ impl Mapper for RbdNode {
 }
 
 impl RbdNode {
-    /// The device on which the kernel, the stash and the handle all agree.
-    fn device(&self, handle: &str, stash: &Stash) -> Result<Option<Device>, Error> {
-        let image = stash.image();
-        let mut devices = devices::of_image(&self.sysfs, &image)?;
-        devices.retain(|device| stash.image_id.as_ref().is_none_or(|id| *id == device.image_id));
-        // The handle of a static volume says too little by itself.
-        if let Ok(Target::Journaled(handle)) = Target::of_volume(handle, &Properties::new()) {
-            if !handle.uuid.ends(&image.name) {
+    /// The device on which the kernel, the stash and the handle all agree. There may be one without a stash, if the
+    /// kernel finished a mapping that had been given up.
+    fn device(&self, handle: &str, stash: Option<&Stash>) -> Result<Option<Device>, Error> {
+        let mut devices = devices::all(&self.sysfs)?;
+        if let Some(stash) = stash {
+            let is_its = |id: &String| stash.image_id.as_ref().is_none_or(|own| own == id);
+            devices.retain(|device| device.image == stash.image() && is_its(&device.image_id));
+        }
+        match (Target::of_volume(handle, &Properties::new()), stash.map(Stash::image)) {
+            (Ok(Target::Journaled(handle)), Some(image)) if !handle.uuid.ends(&image.name) => {
                 return Err(Error::invalid(format!("image {image} is not that of volume {handle}")));
             }
-            devices.retain(|device| device.pool_id == Some(handle.pool));
+            (Ok(Target::Journaled(handle)), _) => {
+                devices.retain(|it| it.pool_id == Some(handle.pool) && handle.uuid.ends(&it.image.name));
+            }
+            (_, Some(_)) => {}
+            // Any other name may be in use in several clusters.
+            (_, None) => return Ok(None),
         }
         if let [one, other, ..] = &devices[..] {
-            let cause = format!("both {} and {} are mappings of an image {image}", one.name, other.name);
+            let cause =
+                format!("both {} and {} are mappings of an image {}", one.name, other.name, one.image);
             return Err(Error::new(ErrorClass::Conflict, cause).advise("Unmap the one that is not in use"));
         }
         Ok(devices.pop())
@@ -116,7 +124,17 @@ async fn map_anew(
         let watchers = client.watchers(image, info).await?;
         if !watchers.is_empty() {
             let cause = format!("image {image} is open at {}", clients::list(&watchers));
-            return Err(Error::new(ErrorClass::Conflict, cause));
+            return Err(Error::new(ErrorClass::Conflict, cause).advise(clients::WATCHER_ADVICE));
+        }
+    }
+    // The record is about to be replaced. It may be that of another machine that had this name, and is only cut off.
+    if !mapping.read_only {
+        for trace in clients::traces(client.metadata(image).await?) {
+            if let Clue::Client { address, is_shared: false } = trace.clue
+                && trace.node == mapping.node
+            {
+                client.fence(address).await?;
+            }
         }
     }
     // With a client of its own, the image can be fenced without harm to the node's others.
