@@ -61,6 +61,9 @@ impl Mapper for Images {
         }
         *self.asked.lock() = (mapping.read_only, mapping.is_shared);
         fs::write(mapping.staging.join("note"), "").unwrap();
+        if mapping.attributes.contains_key("slow") {
+            return Err(Error::unavailable("no answer in time"));
+        }
         if self.device().is_none() {
             self.ec2.attach_volume(mapping.handle, &self.machine, "/dev/sdf").unwrap();
         }
@@ -144,6 +147,11 @@ fn c44_a_stage_that_fails_leaves_no_mapping_and_writes_nothing() {
         assert!(!point(&volume).exists());
 
         // Only this code makes kubelet unstage it later.
+        assert_eq!(
+            refused(volume.clone().attribute("slow", "").stage().await, &["no answer"]),
+            Code::Unavailable
+        );
+        assert!(volume.staging().join("note").exists());
         images.clings.store(true, Ordering::SeqCst);
         let copy = volume.attribute(COPIED_FROM, "snapshot");
         assert_eq!(refused(copy.stage().await, &["cloned", "still be mapped"]), Code::Unavailable);

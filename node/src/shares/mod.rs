@@ -117,11 +117,14 @@ impl Shares {
     }
 
     fn mount_afresh(&self, rules: &dyn ShareRules, volume: &SharedVolume) -> Result<Mount> {
-        // A dead mount may yet recover, so it stays unless there is a key to replace it with.
         let (share, point) = (self.share(rules, volume)?, &volume.staging);
-        remote::unmount(point)?;
+        // A dead mount may yet recover, so it stays unless a new one would work.
+        if MountTable::read()?.at(point).is_some() {
+            remote::rehearse(&share, volume)?;
+            remote::unmount(point)?;
+        }
         let attempt = || {
-            remote::mount(&share, volume)?;
+            remote::mount(&share, volume, point)?;
             let staged =
                 MountTable::read()?.at(point).cloned().ok_or_else(|| Fault::NotMounted(point.clone()))?;
             if let Some(permissions) = share.permissions.filter(|_| !staged.is_read_only()) {

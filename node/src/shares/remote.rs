@@ -21,15 +21,15 @@ const CONNECT_WITHIN: Duration = Duration::from_secs(10);
 const MOST_ADDRESSES: usize = 3;
 const MOUNT_WITHIN: Duration = Duration::from_secs(60);
 
-pub(super) fn mount(share: &Share, volume: &SharedVolume) -> Result<()> {
+pub(super) fn mount(share: &Share, volume: &SharedVolume, point: &Path) -> Result<()> {
     let source = source(share)?;
     let options = options::complete(&volume.options, share, volume.group)?;
     let server = reach(&share.server, options::port(&options, &share.protocol)?)?;
     let data = CString::new(options::data(&options, &share.protocol, server)?)
         .map_err(|_| Fault::Invalid("a mount option has a control character".into()))?;
     let fs_type = if share.protocol == Protocol::Nfs { "nfs" } else { "cifs" };
-    host::mount::make_folder(&volume.staging)?;
-    let (from, point, flags) = (source.clone(), volume.staging.clone(), options.flags);
+    host::mount::make_folder(point)?;
+    let (from, point, flags) = (source.clone(), point.to_owned(), options.flags);
     let errand = Errand::start(move || rustix::mount::mount(from, point, fs_type, flags, data.as_c_str()))?;
     errand.wait(MOUNT_WITHIN)?.ok_or_else(|| Fault::Hung(source.clone()))?.map_err(|error| Fault::Mount {
         device: source,
@@ -37,6 +37,14 @@ pub(super) fn mount(share: &Share, volume: &SharedVolume) -> Result<()> {
         options: options.to_string(),
         cause: explain(error, &share.protocol),
     })
+}
+
+/// Mounts it out of sight, only to see that it can be.
+pub(super) fn rehearse(share: &Share, volume: &SharedVolume) -> Result<()> {
+    let scratch = tempfile::tempdir().or_cannot(|| "make a temporary folder".into())?;
+    // Dropping it would delete recursively, through the mount.
+    let scratch = host::mount::resolve(&scratch.keep());
+    mount(share, volume, &scratch).and(clear(&scratch))
 }
 
 /// The first of the server's addresses that takes a connection. The kernel resolves no names, and would try a

@@ -25,6 +25,10 @@ impl Volumes {
         let Err(fault) = self.map(mapper, volume).and_then(|found| self.stage_found(volume, &found)) else {
             return Ok(());
         };
+        // A map that was given up on may yet land. Kubelet will unstage, which finds it only by the mapper's files.
+        if matches!(fault, Fault::Backend(_)) && mapped(mapper, &volume.handle, &volume.staging) == Ok(None) {
+            return Err(fault);
+        }
         if let Err(because) = self.unmap(mapper, &volume.handle, &volume.staging) {
             return Err(Fault::LeftMapped { fault: fault.into(), because: because.into() });
         }
