@@ -42,6 +42,12 @@ async fn node_info(node: &Node) -> NodeGetInfoResponse {
     NodeClient::new(node.channel()).node_get_info(NodeGetInfoRequest {}).await.unwrap().into_inner()
 }
 
+async fn capabilities(node: &Node) -> Vec<rpc::Type> {
+    let reply = NodeClient::new(node.channel()).node_get_capabilities(NodeGetCapabilitiesRequest {}).await;
+    let capabilities = reply.unwrap().into_inner().capabilities.into_iter();
+    capabilities.filter_map(|it| it.r#type).map(|Type::Rpc(rpc)| rpc.r#type()).collect()
+}
+
 fn publish_limit(node: &Node, machine: &str, limit: u32) {
     let record = json!({"v": 1, "machine": machine, "limit": limit}).to_string();
     let annotations = json!({format!("hawser.dev/volume-limit.{}", node.cloud.driver): record});
@@ -93,17 +99,52 @@ fn gce_registers_as_the_vendor_does() {
 fn kubelet_is_told_to_stage_measure_grow_and_watch_volumes() {
     isolated(async {
         let node = Node::aws().await;
-        let reply =
-            NodeClient::new(node.channel()).node_get_capabilities(NodeGetCapabilitiesRequest {}).await;
-        let capabilities = reply.unwrap().into_inner().capabilities.into_iter();
-        let told: Vec<_> =
-            capabilities.filter_map(|it| it.r#type).map(|Type::Rpc(rpc)| rpc.r#type()).collect();
         use rpc::Type::*;
-        assert!(
+        assert_eq!(
+            capabilities(&node).await,
             [StageUnstageVolume, GetVolumeStats, ExpandVolume, VolumeCondition]
-                .iter()
-                .all(|it| told.contains(it))
         );
+    });
+}
+
+#[test]
+fn shares_register_at_once_without_limit_or_topology_and_the_taint_still_goes() {
+    isolated(async {
+        let mut node =
+            Node::without_plugin(Hardware::AzureScsi).await.serving("azure-files", "file.csi.azure.com");
+        let taint = json!({"key": "file.csi.azure.com/agent-not-ready", "effect": "NoSchedule"});
+        node.api.patch(Kind::Node, NODE, json!({"spec": {"taints": [taint]}})).unwrap();
+        node.restart(&["--limit-wait", "1h"]).await;
+        let info = register(&node).await;
+        assert_eq!((info.max_volumes_per_node, info.accessible_topology), (0, None));
+        use rpc::Type::*;
+        assert_eq!(
+            capabilities(&node).await,
+            [StageUnstageVolume, GetVolumeStats, VolumeMountGroup, VolumeCondition]
+        );
+
+        let drivers = json!([{"name": node.cloud.driver, "nodeID": NODE}]);
+        node.api
+            .create(Kind::CsiNode, json!({"metadata": {"name": NODE}, "spec": {"drivers": drivers}}))
+            .unwrap();
+        let is_gone = async || node.api.get(Kind::Node, NODE).unwrap()["spec"]["taints"][0].is_null();
+        eventually("the taint to go", is_gone).await;
+    });
+}
+
+#[test]
+fn vsphere_waits_to_be_told_its_place_unless_its_labels_have_one() {
+    isolated(async {
+        let node = Node::on_vsphere().await;
+        let zone = |name| json!({"topology.csi.vmware.com/k8s-zone": name});
+        let topology = async || json!(register(&node).await.accessible_topology.unwrap().segments);
+        let plugin = node.spawn(&[]);
+        eventually("a complaint", async || plugin.log().contains("hawser.dev/place.csi.vsphere")).await;
+        assert!(!node.registration_socket().exists());
+        node.api.patch(Kind::Node, NODE, json!({"metadata": {"labels": zone("labelled")}})).unwrap();
+        assert_eq!(topology().await, zone("labelled"));
+        node.place(zone("told"));
+        assert_eq!(topology().await, zone("told"));
     });
 }
 

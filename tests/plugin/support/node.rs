@@ -16,10 +16,13 @@ use hawser_node::wire::csi::ProbeRequest;
 use hawser_node::wire::csi::identity_client::IdentityClient;
 use hawser_node::{Plugin, Settings};
 use hawser_provider::NodeRules;
+use serde_json::{Value, json};
 use tokio::task::JoinHandle;
 use tonic::transport::{Channel, Endpoint};
 
 use super::{Cloud, Hardware, NODE, Volume, api, eventually, mounts_under, run, scratch, shims};
+
+const VSPHERE_VM: &str = "42010a0b-0000-4000-8000-000000000001";
 
 pub(crate) struct Node {
     plugin: Option<Process>,
@@ -109,6 +112,27 @@ impl Node {
     pub(crate) fn serving(mut self, provider: &'static str, driver: &'static str) -> Self {
         (self.cloud.provider, self.cloud.driver) = (provider, driver);
         self
+    }
+
+    /// Its plugin is not started, since it would wait for its place.
+    pub(crate) async fn on_vsphere() -> Self {
+        let node = Self::without_plugin(Hardware::GceScsi).await.serving("vsphere", "csi.vsphere.vmware.com");
+        node.set_provider_id(&format!("vsphere://{VSPHERE_VM}"));
+        node
+    }
+
+    /// As the controller does for a node on vSphere.
+    pub(crate) fn place(&self, place: Value) {
+        let record = json!({"v": 1, "machine": VSPHERE_VM, "place": place}).to_string();
+        let annotations = json!({format!("hawser.dev/place.{}", self.cloud.driver): record});
+        self.api.patch(Kind::Node, NODE, json!({"metadata": {"annotations": annotations}})).unwrap();
+    }
+
+    pub(crate) fn set_provider_id(&self, id: &str) {
+        let mut node = self.cloud.node_object.clone();
+        node["spec"]["providerID"] = id.into();
+        self.api.delete(Kind::Node, NODE).unwrap();
+        self.api.create(Kind::Node, node).unwrap();
     }
 
     pub(crate) fn plugin(&mut self) -> &mut Process {
