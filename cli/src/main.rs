@@ -79,13 +79,20 @@ mod tests {
 
     #[test]
     fn every_flag_has_its_variable_and_is_in_the_manual() {
-        let manual = include_str!("../../docs/flags.md");
+        let manual = [
+            include_str!("../../docs/flags.md"),
+            include_str!("../../docs/azure-files.md"),
+            include_str!("../../docs/cinder.md"),
+            include_str!("../../docs/rbd.md"),
+            include_str!("../../docs/vsphere.md"),
+        ]
+        .concat();
         let hawser = Hawser::command();
         for flag in hawser.get_subcommands().flat_map(|command| command.get_arguments()) {
             let name = flag.get_long().unwrap();
             let variable = format!("HAWSER_{}", name.to_uppercase().replace('-', "_"));
             assert_eq!(flag.get_env(), Some(variable.as_ref()));
-            assert!(manual.contains(&format!("`--{name}")), "docs/flags.md lacks --{name}");
+            assert!(manual.contains(&format!("`--{name}")), "the manual lacks --{name}");
         }
     }
 }

@@ -212,10 +212,6 @@ impl Provider for FakeCloud {
         !self.is_unusual
     }
 
-    fn issues_keys(&self) -> bool {
-        self.is_unusual
-    }
-
     fn claim_annotations(&self) -> &[&str] {
         &["bad"]
     }

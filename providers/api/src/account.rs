@@ -67,8 +67,8 @@ pub trait Account: Send + Sync + 'static {
         None
     }
 
-    /// Asked of each new disk where [`crate::Provider::issues_keys`]. The controller stores it before it writes the
-    /// volume, and leaves alone a Secret that already has the name.
+    /// Asked of each new disk. The controller stores it before it writes the volume, and leaves alone a Secret that
+    /// already has the name.
     async fn mount_key(
         &self,
         _call: Call<'_>,

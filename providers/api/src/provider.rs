@@ -58,11 +58,6 @@ pub trait Provider: Send + Sync + 'static {
         true
     }
 
-    /// See [`Account::mount_key`].
-    fn issues_keys(&self) -> bool {
-        false
-    }
-
     /// Annotations of a claim that bear on its disk. They join [`DiskSpec::parameters`], and tenants write them.
     fn claim_annotations(&self) -> &[&str] {
         &[]

@@ -100,10 +100,6 @@ impl Provider for AzureFiles {
     fn create_is_repeatable(&self) -> bool {
         false
     }
-
-    fn issues_keys(&self) -> bool {
-        true
-    }
 }
 
 impl SnapshotRules for AzureFiles {
