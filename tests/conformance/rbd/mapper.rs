@@ -196,13 +196,13 @@ async fn c33_a_machine_that_had_the_same_name_is_fenced_before_the_image_is_mapp
 }
 
 #[tokio::test]
-async fn a_mapping_that_was_given_up_is_found_by_its_handle() {
+async fn a_mapping_that_ended_after_its_stash_went_is_not_guessed_at_and_is_used_again() {
     let host = Host::new().await;
     let image = host.bench.ceph.images().remove(0);
     plug(&host.sysfs, 1, &Image { name: "other".into(), ..image.clone() }, "");
     plug(&host.sysfs, 2, &image, "");
-    assert_eq!(host.mapped().await, Ok(Some("rbd2".into())));
-    assert_eq!(host.node.mapped("other", &host.staging).await, Ok(None));
+    assert_eq!(host.mapped().await, Ok(None));
+    assert_eq!(host.map(&[]).await.unwrap(), "rbd2");
 }
 
 #[tokio::test]

@@ -44,12 +44,12 @@ impl Mapper for RbdNode {
         // It comes first, so that whatever gets mapped can be unmapped.
         let stash = Stash::new(image, &info.id, class::kernel_options(attributes, "unmapOptions")?);
         stash.write(staging)?;
-        let device = match self.device(handle, Some(&stash))? {
+        let device = match self.device(handle, &stash)? {
             Some(device) => device,
             None => {
                 map_anew(&client, image, &info, mapping).await?;
                 let unseen = || Error::unavailable(format!("the kernel shows no device for image {image}"));
-                self.device(handle, Some(&stash))?.ok_or_else(unseen)?
+                self.device(handle, &stash)?.ok_or_else(unseen)?
             }
         };
         if !mapping.read_only {
@@ -59,7 +59,8 @@ impl Mapper for RbdNode {
     }
 
     async fn mapped(&self, handle: &str, staging: &Path) -> Result<Option<String>, Error> {
-        Ok(self.device(handle, Stash::read(staging)?.as_ref())?.map(|device| device.name))
+        let Some(stash) = Stash::read(staging)? else { return Ok(None) };
+        Ok(self.device(handle, &stash)?.map(|device| device.name))
     }
 
     async fn unmap(&self, handle: &str, staging: &Path) -> Result<(), Error> {
@@ -71,24 +72,16 @@ impl Mapper for RbdNode {
 }
 
 impl RbdNode {
-    /// The device on which the kernel, the stash and the handle all agree. There may be one without a stash, if the
-    /// kernel finished a mapping that had been given up.
-    fn device(&self, handle: &str, stash: Option<&Stash>) -> Result<Option<Device>, Error> {
-        let mut devices = devices::all(&self.sysfs)?;
-        if let Some(stash) = stash {
-            let is_its = |id: &String| stash.image_id.as_ref().is_none_or(|own| own == id);
-            devices.retain(|device| device.image == stash.image() && is_its(&device.image_id));
-        }
-        match (Target::of_volume(handle, &Properties::new()), stash.map(Stash::image)) {
-            (Ok(Target::Journaled(handle)), Some(image)) if !handle.uuid.ends(&image.name) => {
+    /// The device on which the kernel, the stash and the handle all agree. The handle alone is too little, since a
+    /// mirrored image has the same name in two clusters.
+    fn device(&self, handle: &str, stash: &Stash) -> Result<Option<Device>, Error> {
+        let (image, mut devices) = (stash.image(), devices::all(&self.sysfs)?);
+        devices.retain(|it| it.image == image && stash.image_id.as_ref().is_none_or(|id| *id == it.image_id));
+        if let Ok(Target::Journaled(handle)) = Target::of_volume(handle, &Properties::new()) {
+            if !handle.uuid.ends(&image.name) {
                 return Err(Error::invalid(format!("image {image} is not that of volume {handle}")));
             }
-            (Ok(Target::Journaled(handle)), _) => {
-                devices.retain(|it| it.pool_id == Some(handle.pool) && handle.uuid.ends(&it.image.name));
-            }
-            (_, Some(_)) => {}
-            // Any other name may be in use in several clusters.
-            (_, None) => return Ok(None),
+            devices.retain(|device| device.pool_id == Some(handle.pool));
         }
         if let [one, other, ..] = &devices[..] {
             let cause =
