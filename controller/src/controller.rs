@@ -18,7 +18,7 @@ use crate::{
     lanes::Lanes,
     lease::{Authority, Elector},
     names::DriverNames,
-    permissions,
+    permissions::{self, rights_of_controller},
     report::{EventWriter, Metrics, Report},
     tasks::{TaskScope, Tasks, Wrapper},
 };
@@ -141,17 +141,14 @@ impl Controller {
     async fn start(&self, watches: &Tasks) -> Result<String, StartError> {
         let client = &self.env.client;
         let version = timely(client.apiserver_version()).await?;
-        let drivers: Vec<_> = self.providers.iter().map(|provider| provider.driver()).collect();
-        let missing = permissions::missing(client, &self.settings, &drivers).await?;
+        let drivers: Vec<_> = self.providers.iter().map(|provider| provider.driver().name).collect();
+        let missing = permissions::missing(client, None, &rights_of_controller(&self.settings, &drivers)).await?;
         if !missing.is_empty() {
             return Err(StartError::MissingPermissions(missing));
         }
         let cluster_id = match &self.settings.cluster_id {
             Some(given) => given.clone(),
-            None => {
-                let system = timely(Api::<Namespace>::all(client.clone()).get("kube-system")).await?;
-                system.metadata.uid.unwrap_or_default()
-            }
+            None => default_cluster_id(client).await?,
         };
         tracing::info!(kubernetes = version.git_version, cluster_id, "connected");
 
@@ -213,6 +210,10 @@ impl Controller {
             tasks: tasks.clone(),
         }
     }
+}
+
+pub(crate) async fn default_cluster_id(client: &kube::Client) -> Result<String, ApiError> {
+    Ok(timely(Api::<Namespace>::all(client.clone()).get("kube-system")).await?.metadata.uid.unwrap_or_default())
 }
 
 /// One provider's place in the controller.

@@ -113,12 +113,7 @@ pub(crate) type Built = Result<http::Request<Vec<u8>>, kube::core::request::Erro
 impl KubeApi {
     /// Asks the API server, not the cache.
     pub(crate) async fn fetch<K: Object>(&self, key: &Key) -> Result<Option<K>, Problem> {
-        match self.lanes.run(self.send(requests::<K::Full>(key).get(&key.name, &GetParams::default()))).await
-        {
-            Ok(object) => Ok(Some(object)),
-            Err(error) if error.is_not_found() => Ok(None),
-            Err(error) => Err(error.into()),
-        }
+        Ok(self.lanes.run(fetch(&self.client, key)).await?)
     }
 
     /// Fails unless `seen` is still current. A change in the cloud that no write precedes needs this first.
@@ -139,17 +134,9 @@ impl KubeApi {
         &self,
         seen: &K,
         part: Part,
-        mut patch: Value,
+        patch: Value,
     ) -> Result<(), Problem> {
-        let key = seen.meta().key();
-        patch["metadata"]["resourceVersion"] = json!(seen.meta().resource_version);
-        let (requests, params, patch) =
-            (requests::<K::Full>(&key), PatchParams::default(), Patch::Merge(patch));
-        let request = match part {
-            Part::Object => requests.patch(&key.name, &params, &patch),
-            Part::Status => requests.patch_subresource("status", &key.name, &params, &patch),
-        };
-        let written: K = self.write_to(seen, request).await?;
+        let written: K = self.write_to(seen, patch_request(seen, part, patch)).await?;
         let written = written.meta();
         let lives_on = !(written.is_deleting() && written.finalizers.is_empty());
         self.cache_shows(|cache| {
@@ -218,20 +205,7 @@ impl KubeApi {
     }
 
     pub(crate) async fn secrets(&self, secret: &SecretRef) -> Result<Secrets, Problem> {
-        let key = Key::new(&secret.namespace, &secret.name);
-        let unreadable = |error: ApiError| Problem::SecretUnreadable {
-            secret: key.to_string(),
-            is_missing: error.is_not_found(),
-            cause: error.cause,
-        };
-        let request = requests::<Secret>(&key).get(&key.name, &GetParams::default());
-        let request = request.map_err(|error| unreadable(ApiError::unanswered(error.to_string())))?;
-        // Parsed here, because the client logs a body that it cannot parse.
-        let body = self.lanes.run(timely(self.client.request_text(request))).await.map_err(unreadable)?;
-        let secret: Secret =
-            serde_json::from_str(&body).map_err(|_| unreadable(ApiError::unanswered("it is malformed")))?;
-        let entries = secret.data.unwrap_or_default().into_iter();
-        Ok(entries.map(|(key, value)| (key, String::from_utf8_lossy(&value.0).into_owned())).collect())
+        self.lanes.run(read_secret(&self.client, secret)).await
     }
 
     /// A Secret that already has the name stays as it is.
@@ -250,15 +224,11 @@ impl KubeApi {
         }
     }
 
-    async fn send<T: DeserializeOwned>(&self, request: Built) -> Result<T, ApiError> {
-        timely(self.client.request(request.map_err(kube::Error::BuildRequest)?)).await
-    }
-
     /// The outer error means that nothing was sent.
     async fn write<T: DeserializeOwned>(&self, request: Built) -> Result<Result<T, ApiError>, Problem> {
         let while_leading = async {
             self.authority.check()?;
-            Ok(self.send(request).await)
+            Ok(send(&self.client, request).await)
         };
         self.lanes.run(while_leading).await
     }
@@ -281,6 +251,45 @@ impl KubeApi {
 
     async fn cache_shows(&self, condition: impl Fn(&Cache) -> bool) -> bool {
         tokio::time::timeout(CACHE_DEADLINE, self.cache.until(condition)).await.is_ok()
+    }
+}
+
+pub(crate) async fn send<T: DeserializeOwned>(client: &Client, request: Built) -> Result<T, ApiError> {
+    timely(client.request(request.map_err(kube::Error::BuildRequest)?)).await
+}
+
+pub(crate) async fn fetch<K: Object>(client: &Client, key: &Key) -> Result<Option<K>, ApiError> {
+    match send(client, requests::<K::Full>(key).get(&key.name, &GetParams::default())).await {
+        Err(error) if error.is_not_found() => Ok(None),
+        found => found.map(Some),
+    }
+}
+
+pub(crate) async fn read_secret(client: &Client, secret: &SecretRef) -> Result<Secrets, Problem> {
+        let key = Key::new(&secret.namespace, &secret.name);
+        let unreadable = |error: ApiError| Problem::SecretUnreadable {
+            secret: key.to_string(),
+            is_missing: error.is_not_found(),
+            cause: error.cause,
+        };
+        let request = requests::<Secret>(&key).get(&key.name, &GetParams::default());
+        let request = request.map_err(|error| unreadable(ApiError::unanswered(error.to_string())))?;
+        // Parsed here, because the client logs a body that it cannot parse.
+        let body = timely(client.request_text(request)).await.map_err(unreadable)?;
+        let secret: Secret =
+            serde_json::from_str(&body).map_err(|_| unreadable(ApiError::unanswered("it is malformed")))?;
+        let entries = secret.data.unwrap_or_default().into_iter();
+        Ok(entries.map(|(key, value)| (key, String::from_utf8_lossy(&value.0).into_owned())).collect())
+    }
+
+/// A merge patch that applies to exactly the version `seen`.
+pub(crate) fn patch_request<K: Object>(seen: &K, part: Part, mut patch: Value) -> Built {
+    let key = seen.meta().key();
+    patch["metadata"]["resourceVersion"] = json!(seen.meta().resource_version);
+    let (requests, params, patch) = (requests::<K::Full>(&key), PatchParams::default(), Patch::Merge(patch));
+    match part {
+        Part::Object => requests.patch(&key.name, &params, &patch),
+        Part::Status => requests.patch_subresource("status", &key.name, &params, &patch),
     }
 }
 

@@ -13,6 +13,7 @@ mod cache;
 mod controller;
 mod dispatch;
 mod environment;
+pub mod inspect;
 mod jobs;
 mod kube_api;
 mod lanes;

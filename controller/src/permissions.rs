@@ -1,14 +1,15 @@
 //! The RBAC check at start-up. It leaves out Secrets, so that the right to them can be granted by namespace.
 
 use futures::future::try_join_all;
-use hawser_provider::Driver;
 use k8s_openapi::api::authorization::v1::{
-    ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec,
+    ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec, SubjectAccessReview,
+    SubjectAccessReviewSpec,
 };
 use kube::{Api, Client, api::PostParams};
 
 use crate::{
     Settings,
+    inspect::InspectError,
     kube_api::{ApiError, timely},
     names::DriverNames,
 };
@@ -16,29 +17,36 @@ use crate::{
 const STORAGE: &str = "storage.k8s.io";
 const COORDINATION: &str = "coordination.k8s.io";
 
-#[derive(Clone, Default)]
-struct Rule {
-    group: &'static str,
-    resource: &'static str,
-    verbs: &'static [&'static str],
-    name: Option<String>,
-    namespace: Option<String>,
+#[derive(Clone, Debug, Default)]
+pub struct Right {
+    pub group: &'static str,
+    pub resource: &'static str,
+    pub verbs: &'static [&'static str],
+    pub name: Option<String>,
+    pub namespace: Option<String>,
 }
 
-/// What the controller needs and may not do, each as a verb and a resource.
+/// Those of `rights` that a ServiceAccount lacks, given its namespace and name, or else that the caller does.
+pub async fn lacking_rights(
+    client: &Client,
+    account: Option<(&str, &str)>,
+    rights: &[Right],
+) -> Result<Vec<String>, InspectError> {
+    Ok(missing(client, account, rights).await?)
+}
+
+/// Each as a verb and a resource.
 pub(crate) async fn missing(
     client: &Client,
-    settings: &Settings,
-    drivers: &[&Driver],
+    account: Option<(&str, &str)>,
+    rights: &[Right],
 ) -> Result<Vec<String>, ApiError> {
-    let rules = rules(settings, drivers);
-    let checks =
-        rules.iter().flat_map(|rule| rule.verbs.iter().map(move |verb| unless_allowed(client, rule, verb)));
+    let checks = rights.iter().flat_map(|right| right.verbs.iter().map(move |verb| unless_allowed(client, account, right, verb)));
     Ok(try_join_all(checks).await?.into_iter().flatten().collect())
 }
 
-fn rules(settings: &Settings, drivers: &[&Driver]) -> Vec<Rule> {
-    let rule = |group, resource, verbs| Rule { group, resource, verbs, ..Rule::default() };
+pub fn rights_of_controller(settings: &Settings, drivers: &[&str]) -> Vec<Right> {
+    let rule = |group, resource, verbs| Right { group, resource, verbs, ..Right::default() };
     let mut rules = vec![
         rule("", "persistentvolumeclaims", &["get", "list", "watch", "patch"]),
         rule("", "persistentvolumeclaims/status", &["patch"]),
@@ -49,31 +57,31 @@ fn rules(settings: &Settings, drivers: &[&Driver]) -> Vec<Rule> {
         rule(STORAGE, "csinodes", &["get", "list", "watch"]),
         rule(STORAGE, "volumeattachments", &["get", "list", "watch", "patch"]),
         rule(STORAGE, "volumeattachments/status", &["patch"]),
-        Rule {
+        Right {
             namespace: Some(settings.lease_namespace.clone()),
             ..rule(COORDINATION, "leases", &["create"])
         },
     ];
     if settings.cluster_id.is_none() {
-        rules.push(Rule { name: Some("kube-system".into()), ..rule("", "namespaces", &["get"]) });
+        rules.push(Right { name: Some("kube-system".into()), ..rule("", "namespaces", &["get"]) });
     }
     // By name, so that the controller need not be trusted with the leases of the control plane.
     for DriverNames { own_lease, sidecar_leases, .. } in
-        drivers.iter().map(|driver| DriverNames::of(driver.name))
+        drivers.iter().map(|driver| DriverNames::of(driver))
     {
         let namespace = Some(settings.lease_namespace.clone());
-        rules.push(Rule {
+        rules.push(Right {
             name: Some(own_lease),
             namespace,
             ..rule(COORDINATION, "leases", &["get", "update"])
         });
         let anywhere = rule(COORDINATION, "leases", &["get", "list", "update"]);
-        rules.extend(sidecar_leases.map(|name| Rule { name: Some(name), ..anywhere.clone() }));
+        rules.extend(sidecar_leases.map(|name| Right { name: Some(name), ..anywhere.clone() }));
     }
     rules
 }
 
-async fn unless_allowed(client: &Client, rule: &Rule, verb: &str) -> Result<Option<String>, ApiError> {
+async fn unless_allowed(client: &Client, account: Option<(&str, &str)>, rule: &Right, verb: &str) -> Result<Option<String>, ApiError> {
     let (resource, subresource) = rule.resource.split_once('/').unwrap_or((rule.resource, ""));
     let wanted = ResourceAttributes {
         group: Some(rule.group.into()),
@@ -84,11 +92,22 @@ async fn unless_allowed(client: &Client, rule: &Rule, verb: &str) -> Result<Opti
         namespace: rule.namespace.clone(),
         ..ResourceAttributes::default()
     };
-    let spec =
-        SelfSubjectAccessReviewSpec { resource_attributes: Some(wanted), non_resource_attributes: None };
-    let review = SelfSubjectAccessReview { spec, ..SelfSubjectAccessReview::default() };
-    let answer = timely(Api::all(client.clone()).create(&PostParams::default(), &review)).await?;
-    if answer.status.is_some_and(|status| status.allowed) {
+    let (resource_attributes, params) = (Some(wanted), PostParams::default());
+    let answer = match account {
+        None => {
+            let spec = SelfSubjectAccessReviewSpec { resource_attributes, non_resource_attributes: None };
+            let review = SelfSubjectAccessReview { spec, ..SelfSubjectAccessReview::default() };
+            timely(Api::all(client.clone()).create(&params, &review)).await?.status
+        }
+        Some((namespace, name)) => {
+            let groups = ["system:authenticated".into(), "system:serviceaccounts".into(), format!("system:serviceaccounts:{namespace}")];
+            let (user, groups) = (Some(format!("system:serviceaccount:{namespace}:{name}")), Some(groups.into()));
+            let spec = SubjectAccessReviewSpec { resource_attributes, user, groups, ..Default::default() };
+            let review = SubjectAccessReview { spec, ..SubjectAccessReview::default() };
+            timely(Api::all(client.clone()).create(&params, &review)).await?.status
+        }
+    };
+    if answer.is_some_and(|status| status.allowed) {
         return Ok(None);
     }
     let name = rule.name.as_ref().map(|name| format!(" named {name}")).unwrap_or_default();

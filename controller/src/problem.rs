@@ -136,6 +136,8 @@ pub(crate) enum Problem {
     InProgress(&'static str),
     #[error("an earlier request may still take effect, and the cloud's reads must catch up first")]
     Confirming,
+    #[error("Hawser is handing this driver to another controller, which will make the disk")]
+    HandingOver,
     #[error("a populator has to fill this claim from its {0}")]
     Populator(String),
 
@@ -231,7 +233,7 @@ impl Problem {
             | Self::NodeCrowded(_)
             | Self::InProgress(_)
             | Self::Confirming
-            | Self::Populator(_) => Severity::Routine,
+ | Self::HandingOver | Self::Populator(_) => Severity::Routine,
             _ => Severity::Failure,
         }
     }
@@ -246,7 +248,7 @@ impl Problem {
         match self {
             Self::Outdated => Retry::Now,
             Self::Cutting => Retry::Backoff { at_least: Duration::ZERO, at_most: WHILE_FROZEN },
-            Self::Copying | Self::Rationed(_) | Self::Unlisted(_) => {
+            Self::Copying | Self::Rationed(_) | Self::Unlisted(_) | Self::HandingOver => {
                 Retry::Backoff { at_least: Duration::ZERO, at_most: SLOWEST_POLL }
             }
             Self::NodeCrowded(_) | Self::InProgress(_) | Self::Confirming | Self::NotLeading => Retry::Soon,

@@ -9,6 +9,7 @@ pub(crate) const INTENT: &str = "hawser.dev/intent";
 pub(crate) const TARGET: &str = "hawser.dev/target";
 pub(crate) const ADMITTED: &str = "hawser.dev/admitted";
 pub(crate) const TAKING: &str = "hawser.dev/snapshot";
+pub(crate) const STAND_DOWN: &str = "hawser.dev/stand-down";
 
 const VERSION: u32 = 1;
 
@@ -124,12 +125,15 @@ pub(crate) fn encode(record: &impl Serialize) -> String {
 
 /// A damaged record reads as none. One from a later release is an error, since acting on half of it is unsafe.
 pub(crate) fn decode<T: DeserializeOwned>(meta: &Meta, key: &str) -> Result<Option<T>, Problem> {
+    meta.annotation(key).map_or(Ok(None), |text| parse(key, text))
+}
+
+pub(crate) fn parse<T: DeserializeOwned>(key: &str, text: &str) -> Result<Option<T>, Problem> {
     #[derive(Deserialize)]
     struct Header {
         v: u32,
     }
 
-    let Some(text) = meta.annotation(key) else { return Ok(None) };
     match serde_json::from_str(text) {
         Ok(Header { v: VERSION }) => Ok(serde_json::from_str(text).ok()),
         Ok(Header { v }) => Err(Problem::NewerRecord { key: key.to_owned(), version: v }),
@@ -155,6 +159,11 @@ mod tests {
         assert_eq!(encode(&read::<Target>(target).unwrap().unwrap()), target);
         let taking = r#"{"v":1,"parameters":{"k":"v"},"sent":2}"#;
         assert_eq!(encode(&read::<Taking>(taking).unwrap().unwrap()), taking);
+        for admitted in [r#"{"v":1,"machine":"m"}"#, r#"{"v":1,"machine":null}"#] {
+            assert_eq!(encode(&read::<Admitted>(admitted).unwrap().unwrap()), admitted);
+        }
+        let place = r#"{"v":1,"machine":"m","place":{"zone":"a"}}"#;
+        assert_eq!(encode(&read::<Place>(place).unwrap().unwrap()), place);
         let limit = r#"{"v":1,"machine":"m","limit":25}"#;
         assert_eq!(encode(&read::<VolumeLimit>(limit).unwrap().unwrap()), limit);
     }

@@ -4,6 +4,7 @@ mod disks;
 mod feed;
 mod hosts;
 mod kinds;
+mod once;
 mod splitter;
 mod table;
 mod view;
@@ -108,6 +109,15 @@ impl Cache {
             }
         }
         new.or(old)?.announce(self)
+    }
+
+    pub(crate) fn claim_of(&self, pv: &PersistentVolume) -> Option<&Arc<Claim>> {
+        let reference = pv.spec.claim_ref.as_ref()?;
+        self.claims.get(&reference.key()).filter(|claim| claim.metadata.uid == reference.uid)
+    }
+
+    pub(crate) fn attachments_of_volume(&self, volume: &str) -> impl Iterator<Item = &Arc<VolumeAttachment>> + use<'_> {
+        self.attachments_by_volume.get(volume).filter_map(|key| self.attachments.get(key))
     }
 
     fn serves(&self, driver: &str) -> bool {

@@ -59,8 +59,7 @@ impl<'a> View<'a> {
     }
 
     pub(crate) fn claim_of(self, pv: &PersistentVolume) -> Option<&'a Arc<Claim>> {
-        let reference = pv.spec.claim_ref.as_ref()?;
-        self.cache.claims.get(&reference.key()).filter(|claim| claim.metadata.uid == reference.uid)
+        self.cache.claim_of(pv)
     }
 
     /// Bound both ways.
@@ -118,7 +117,7 @@ impl<'a> View<'a> {
         self,
         volume: &str,
     ) -> impl Iterator<Item = &'a Arc<VolumeAttachment>> + use<'a> {
-        self.cache.attachments_by_volume.get(volume).filter_map(|key| self.cache.attachments.get(key))
+        self.cache.attachments_of_volume(volume)
     }
 
     /// Inline, or through any volume that names the disk.

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use hawser_provider::{
-    Account, Call, Change, Created, Departure, Disk, DiskId, DiskName, DiskSpec, Error, Machine, MachineId,
+    Account, Call, Change, Concern, Premises, Stock, Volume, Created, Departure, Disk, DiskId, DiskName, DiskSpec, Error, Machine, MachineId,
     MachineUpdates, Member, Modification, MountKey, Operation, OperationState, Reply, Segment, Size,
     Snapshot, SnapshotId, SnapshotSpec, Visit,
 };
@@ -116,6 +116,17 @@ impl Cloud {
         self.link.places(ids).await
     }
 
+    pub(crate) async fn stock(&self, premises: Premises<'_>) -> Stock {
+        match self.account().inventory() {
+            Some(inventory) => inventory.stock(self.link.call(), premises).await,
+            None => Stock { failures: vec![Error::invalid("this account lists no disks")], ..Stock::default() },
+        }
+    }
+
+    pub(crate) async fn concerns(&self, disk: &DiskId, volume: &Volume) -> Result<Vec<Concern>, Error> {
+        self.account().concerns(self.link.call(), disk, volume).await
+    }
+
     pub(crate) async fn state_of(&self, operation: &Operation) -> Result<OperationState, Error> {
         self.operations.ask(operation.clone()).await
     }
@@ -136,7 +147,7 @@ impl Cloud {
         }
     }
 
-    pub(super) async fn disk(&self, id: &DiskId) -> Result<Option<Disk>, Error> {
+    pub(crate) async fn disk(&self, id: &DiskId) -> Result<Option<Disk>, Error> {
         self.disks.ask(id.clone()).await
     }
 

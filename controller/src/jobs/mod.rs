@@ -1,23 +1,24 @@
 //! The work. Each job decides from the cache in plain code, then acts through the dispatcher and the API.
 
-mod attachment;
+pub(crate) mod attachment;
 mod limits;
-mod provision;
-mod reclaim;
-mod resize;
+mod outlook;
+pub(crate) mod provision;
+pub(crate) mod reclaim;
+pub(crate) mod resize;
 mod retired;
 mod router;
 mod sizes;
-mod snapshot;
+pub(crate) mod snapshot;
 mod sources;
-mod verify;
+pub(crate) mod verify;
 
 use std::{future::Future, panic::AssertUnwindSafe, sync::Arc};
 
 use futures::FutureExt;
 use hawser_provider::{Provider, Secrets};
 
-pub(crate) use self::router::start;
+pub(crate) use self::{outlook::Outlook, router::start};
 use crate::{
     Environment, Settings,
     cache::View,

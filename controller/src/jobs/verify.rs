@@ -23,7 +23,8 @@ use super::{
 use crate::{
     dispatch::Urgency,
     objects::{Key, Object, SecretRef, VolumeAttachment},
-    problem::Problem,
+    cache::View,
+    problem::{Holder, Problem},
     queue::Queue,
     report::{Activity, Reason, Success},
 };
@@ -55,7 +56,7 @@ impl Watchlist {
 
 /// Where a disk is, for an attachment that says it is attached.
 #[derive(Debug, PartialEq)]
-pub(super) enum Finding {
+pub(crate) enum Finding {
     Attached,
     Gone,
     HeldBy(MachineId),
@@ -68,7 +69,29 @@ pub(super) enum Finding {
     Free,
 }
 
-pub(super) fn examine(disk: Option<&Disk>, wanted: &Wanted, published: Option<&Device>) -> Finding {
+impl Finding {
+    /// `None` if nothing keeps the disk from its place.
+    pub(crate) fn into_problem(self, view: View<'_>, wanted: &Wanted) -> Option<Problem> {
+        let disk = wanted.disk.clone();
+        Some(match self {
+            Self::Attached | Self::Free => return None,
+            Self::Gone => Problem::DiskGone(disk),
+            Self::Moved { actual, published } => Problem::WrongDevice { disk, actual, published },
+            Self::Leaving => Problem::BeingDetached(disk),
+            Self::HeldBy(machine) => {
+                let was_recorded = wanted.recorded.as_ref().is_some_and(|target| target.machine == machine);
+                let why = match view.hosts.nodes_on(&machine).next() {
+                    Some(node) => Holder::Node(node.into()),
+                    None if was_recorded => Holder::Predecessor,
+                    None => Holder::Outsider,
+                };
+                Problem::HeldElsewhere { disk, machine, why }
+            }
+        })
+    }
+}
+
+pub(crate) fn examine(disk: Option<&Disk>, wanted: &Wanted, published: Option<&Device>) -> Finding {
     let Some(disk) = disk else { return Finding::Gone };
     // Even a shared disk waits for the node's former machine to let go.
     let former = wanted.recorded.as_ref().map(|target| &target.machine);
@@ -207,6 +230,6 @@ impl Round<'_> {
     }
 }
 
-fn is_live(attachment: &VolumeAttachment) -> bool {
+pub(crate) fn is_live(attachment: &VolumeAttachment) -> bool {
     attachment.status.attached && !attachment.metadata.is_deleting()
 }

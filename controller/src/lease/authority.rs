@@ -1,4 +1,4 @@
-use std::{future::poll_fn, pin::pin, task::Poll, time::Duration};
+use std::{future::poll_fn, pin::pin, sync::atomic::{AtomicBool, Ordering}, task::Poll, time::Duration};
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -13,10 +13,23 @@ pub(crate) struct Authority {
     /// When the leases run out. Resigning does not bring it forward.
     lapses_at: Mutex<Instant>,
     changes_in_flight: TaskTracker,
-    /// The leases were there before this term.
-    pub(crate) has_predecessor: bool,
+    pub(crate) predecessor: Predecessor,
+    /// It is no controller's, and never allows a change.
+    pub(crate) is_onlooker: bool,
+    /// See [`super::StandDown::Finishing`].
+    is_finishing: AtomicBool,
     /// The last change, ours or an earlier leader's, that got no answer and so may land late.
     unanswered_at: Mutex<Option<Instant>>,
+}
+
+/// Who may have acted before this term.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Predecessor {
+    None,
+    /// The leases were there already.
+    Unknown,
+    /// It was seen to hold them, and it records nothing of what it asks the cloud for.
+    Vendor,
 }
 
 impl Authority {
@@ -25,13 +38,25 @@ impl Authority {
             until: until.into(),
             lapses_at: until.into(),
             changes_in_flight: TaskTracker::new(),
-            has_predecessor: false,
+            predecessor: Predecessor::None, is_onlooker: false, is_finishing: AtomicBool::new(false),
             unanswered_at: unanswered_at.into(),
         }
     }
 
-    pub(super) fn succeeding(self, has_predecessor: bool) -> Self {
-        Self { has_predecessor, ..self }
+    pub(crate) fn of_onlooker() -> Self {
+        Self { is_onlooker: true, ..Self::new(Instant::now(), None) }
+    }
+
+    pub(super) fn succeeding(self, predecessor: Predecessor) -> Self {
+        Self { predecessor, ..self }
+    }
+
+    pub(crate) fn is_finishing(&self) -> bool {
+        self.is_finishing.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn set_finishing(&self, is_finishing: bool) {
+        self.is_finishing.store(is_finishing, Ordering::Relaxed);
     }
 
     pub(crate) fn check(&self) -> Result<(), Problem> {

@@ -2,6 +2,7 @@
 //! controller. A replica acts only while it holds them all.
 
 mod authority;
+mod stand_down;
 mod vacancy;
 
 use std::{collections::BTreeMap, time::Duration};
@@ -13,8 +14,9 @@ use kube::{
 };
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-pub(crate) use self::authority::Authority;
-use self::vacancy::{Vacancy, holder_of, key_of};
+pub use self::stand_down::StandDown;
+use self::vacancy::{Vacancy, key_of};
+pub(crate) use self::{authority::{Authority, Predecessor}, vacancy::{duration_of, holder_of}};
 use crate::{
     Environment, Settings,
     kube_api::{ApiError, timely},
@@ -34,6 +36,8 @@ pub(crate) enum Setback {
     Api(#[from] ApiError),
     #[error("the leases were not renewed in time")]
     Lapsed,
+    #[error("it has been told to stand down")]
+    StoodDown,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -57,7 +61,9 @@ pub(crate) struct Elector {
     deposed: Option<String>,
     /// Until when some leader, ourselves included, may have sent a change that got no answer.
     unanswered_at: Option<Instant>,
-    has_predecessor: bool,
+    predecessor: Predecessor,
+    /// As of the last round.
+ is_finishing: bool,
 }
 
 impl Elector {
@@ -72,7 +78,7 @@ impl Elector {
             held: BTreeMap::new(),
             deposed: None,
             unanswered_at: None,
-            has_predecessor: false,
+            predecessor: Predecessor::None, is_finishing: false,
             sidecar_namespaces: settings.sidecar_namespaces.clone(),
         }
     }
@@ -83,12 +89,21 @@ impl Elector {
             let expiry = self.expiry_from_now();
             let setback = match timeout_at(expiry, self.round(Freshness::Latest)).await {
                 Ok(Ok(())) => {
-                    return Authority::new(expiry, self.unanswered_at)
-                        .succeeding(std::mem::replace(&mut self.has_predecessor, true));
+                    let predecessor = std::mem::replace(&mut self.predecessor, Predecessor::Unknown);
+                    // A sidecar that releases its lease does not wait for its driver's requests.
+                    if predecessor == Predecessor::Vendor {
+                        self.unanswered_at = Some(Instant::now());
+                    }
+                    let authority = Authority::new(expiry, self.unanswered_at).succeeding(predecessor);
+                    authority.set_finishing(self.is_finishing);
+                    return authority;
                 }
                 Ok(Err(setback)) => setback,
                 Err(_) => Setback::Lapsed,
             };
+            if self.points_to_a_vendor(&setback) {
+                self.predecessor = Predecessor::Vendor;
+            }
             if last.as_ref() != Some(&setback) {
                 tracing::info!(lease = self.names.own_lease, "standing by: {setback}");
                 (since, advised) = (Instant::now(), false);
@@ -103,6 +118,13 @@ impl Elector {
         }
     }
 
+    fn points_to_a_vendor(&self, setback: &Setback) -> bool {
+        match setback {
+            Setback::Held { holder, .. } => !is_replica(holder),
+            other => *other == Setback::StoodDown,
+        }
+    }
+
     /// What an operator should do about a setback that has lasted so long, if anything.
     fn advice(&self, setback: &Setback, lasted: Duration) -> Option<&'static str> {
         match setback {
@@ -113,6 +135,7 @@ impl Elector {
             Setback::Held { .. } => Some(
                 "Stop the vendor's controller; if the lease is not one of its own, delete it and set --sidecar-namespaces",
             ),
+            Setback::StoodDown => Some("Run hawser upgrade apply if it is to act again"),
             Setback::Api(_) | Setback::Lapsed => None,
         }
     }
@@ -133,9 +156,10 @@ impl Elector {
             match timeout_at(authority.expiry(), renewal).await {
                 Ok(Ok(expiry)) => {
                     authority.extend(expiry);
+ authority.set_finishing(self.is_finishing);
                     pause = self.duration / 5;
                 }
-                Ok(Err(held @ Setback::Held { .. })) => return held,
+                Ok(Err(end @ (Setback::Held { .. } | Setback::StoodDown))) => return end,
                 Ok(Err(setback)) => {
                     tracing::warn!(lease = self.names.own_lease, "{setback}");
                     pause = POLL.min(self.duration / 10);
@@ -187,7 +211,13 @@ impl Elector {
         if let Some(holder) = holder_of(&own).filter(|holder| *holder != self.identity) {
             self.deposed = Some(holder.into());
         }
+        let order = StandDown::on(&own);
+        // It is kept even after an order to stop, to show that Hawser is there.
         self.take(own).await?;
+        self.is_finishing = order == Some(StandDown::Finishing);
+        if order == Some(StandDown::Stopped) {
+            return Err(Setback::StoodDown);
+        }
 
         let mut sidecars = self.vacant_sidecar_leases(Freshness::Any).await?;
         if freshness == Freshness::Latest {
@@ -242,7 +272,9 @@ impl Elector {
 
     async fn take(&mut self, mut lease: Lease) -> Result<(), ApiError> {
         let (key, now) = (key_of(&lease), MicroTime(self.env.clock.now()));
-        self.has_predecessor |= lease.metadata.resource_version.is_some() && !self.held.contains_key(&key);
+        if lease.metadata.resource_version.is_some() && !self.held.contains_key(&key) {
+ self.predecessor = self.predecessor.max(Predecessor::Unknown);
+}
         if holder_of(&lease).is_some_and(|holder| holder != self.identity) {
             self.unanswered_at = Some(Instant::now());
         }
@@ -288,8 +320,8 @@ impl Elector {
     }
 }
 
-/// Whether an identity has the form that Hawser gives its own. Anyone can write that, so it only picks the advice.
-fn is_replica(holder: &str) -> bool {
+/// Whether an identity has the form that Hawser gives its own. Anyone can write that, so it never gives the right to act.
+pub(crate) fn is_replica(holder: &str) -> bool {
     let is_random = |suffix: &str| suffix.len() == 16 && suffix.bytes().all(|byte| byte.is_ascii_hexdigit());
     holder.rsplit_once('_').is_some_and(|(_, suffix)| is_random(suffix))
 }

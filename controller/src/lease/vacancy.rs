@@ -24,13 +24,16 @@ impl Vacancy {
         if seen.0 != *version {
             *seen = (version.clone(), now);
         }
-        let seconds =
-            lease.spec.as_ref()?.lease_duration_seconds.and_then(|seconds| u64::try_from(seconds).ok());
-        holder_of(lease).filter(|_| now < seen.1 + seconds.map_or(USUAL_DURATION, Duration::from_secs))
+        holder_of(lease).filter(|_| now < seen.1 + duration_of(lease))
     }
 }
 
-pub(super) fn holder_of(lease: &Lease) -> Option<&str> {
+pub(crate) fn duration_of(lease: &Lease) -> Duration {
+    let seconds = lease.spec.as_ref().and_then(|spec| u64::try_from(spec.lease_duration_seconds?).ok());
+    seconds.map_or(USUAL_DURATION, Duration::from_secs)
+}
+
+pub(crate) fn holder_of(lease: &Lease) -> Option<&str> {
     lease.spec.as_ref()?.holder_identity.as_deref().filter(|holder| !holder.is_empty())
 }
 

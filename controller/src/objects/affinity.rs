@@ -1,3 +1,5 @@
+use std::collections::BTreeSet;
+
 use hawser_provider::Segment;
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
@@ -7,7 +9,7 @@ use super::Text;
 /// More places than any cloud has for one disk.
 const MOST_PLACES: usize = 64;
 
-/// A volume's node affinity. Only a clone reads it, so it is kept as text, which the volumes of one zone share.
+/// A volume's node affinity. It is rarely read, so it is kept as text, which the volumes of one zone share.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Affinity(Text);
 
@@ -38,6 +40,12 @@ impl Affinity {
             });
         places.filter(|place| !place.is_empty()).take(MOST_PLACES).collect()
     }
+}
+
+/// Such as "eu-west-1a, eu-west-1b". Empty if the places name none.
+pub(crate) fn zones(places: &[Segment]) -> String {
+    let labels = places.iter().flatten().filter(|(key, value)| key.contains("zone") && !value.is_empty());
+    Vec::from_iter(BTreeSet::from_iter(labels.map(|(_, zone)| zone.as_str()))).join(", ")
 }
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 use std::fmt;
 
 use hawser_provider::{Access, ClaimName, DiskName, Size, VolumeMode};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 
 use super::{Key, List, Meta, Object, Storage, Text};
@@ -86,6 +87,12 @@ pub(crate) struct Condition {
     pub(crate) kind: Text,
     #[serde(flatten)]
     pub(crate) rest: serde_json::Map<String, serde_json::Value>,
+}
+
+impl Condition {
+    pub(crate) fn since(&self) -> Option<Timestamp> {
+        self.rest.get("lastTransitionTime")?.as_str()?.parse().ok()
+    }
 }
 
 impl Object for Claim {
@@ -182,6 +189,10 @@ impl Claim {
 
     pub(crate) fn access(&self) -> Result<Vec<Access>, Problem> {
         access_modes(&self.spec.access_modes)
+    }
+
+    pub(crate) fn condition_message(&self, kind: &str) -> Option<&str> {
+        self.status.conditions.iter().find(|condition| condition.kind == kind)?.rest.get("message")?.as_str()
     }
 
     pub(crate) fn has_condition(&self, kind: &str) -> bool {

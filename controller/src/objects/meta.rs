@@ -1,8 +1,9 @@
 use std::fmt;
 
-use serde::{Deserialize, de::IgnoredAny};
+use jiff::Timestamp;
+use serde::Deserialize;
 
-use super::{List, Pairs, SecretRef, Text};
+use super::{List, Moment, Pairs, SecretRef, Text};
 use crate::names;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -42,7 +43,8 @@ pub(crate) struct Meta {
     pub(crate) namespace: Text,
     pub(crate) uid: Text,
     pub(crate) resource_version: Text,
-    pub(crate) deletion_timestamp: Option<IgnoredAny>,
+    pub(crate) creation_timestamp: Moment,
+    pub(crate) deletion_timestamp: Option<Moment>,
     pub(crate) labels: Pairs,
     pub(crate) annotations: Pairs,
     pub(crate) finalizers: List,
@@ -64,6 +66,11 @@ impl Meta {
     pub(crate) fn is_deleting(&self) -> bool {
         self.deletion_timestamp.is_some()
     }
+
+    /// When it was deleted, or else created.
+    pub(crate) fn asked_at(&self) -> Option<Timestamp> {
+ self.deletion_timestamp.unwrap_or(self.creation_timestamp).time()
+ }
 
     /// An empty annotation counts as none.
     pub(crate) fn annotation(&self, key: &str) -> Option<&str> {

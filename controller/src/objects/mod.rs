@@ -6,6 +6,7 @@ mod claim;
 mod class;
 mod compact;
 mod meta;
+mod moment;
 mod node;
 mod salvage;
 mod snapshot;
@@ -16,6 +17,8 @@ use std::fmt::Debug;
 use serde::{Deserialize, Deserializer, de::DeserializeOwned};
 
 pub(crate) use self::{
+    affinity::zones,
+    moment::Moment,
     attachment::VolumeAttachment,
     claim::{Claim, SourceKey, volume_mode},
     class::{AttributesClass, Class, LabelValues, TopologyTerm},

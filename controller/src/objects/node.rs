@@ -149,6 +149,12 @@ pub(crate) struct Registration {
     pub(crate) node_id: String,
     #[serde(rename = "topologyKeys", deserialize_with = "null_as_empty")]
     pub(crate) topology_keys: Vec<String>,
+    pub(crate) allocatable: Option<Allocatable>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub(crate) struct Allocatable {
+ pub(crate) count: Option<u32>,
 }
 
 impl Object for CsiNode {

@@ -1,6 +1,6 @@
 //! The custom resources of `snapshot.storage.k8s.io`.
 
-use hawser_provider::Properties;
+use hawser_provider::{Properties, SnapshotName};
 use k8s_openapi::{
     ClusterResourceScope, NamespaceResourceScope, apimachinery::pkg::apis::meta::v1::ObjectMeta,
 };
@@ -149,6 +149,10 @@ impl Content {
     /// The one that has been confirmed, or else the one that it was made for.
     pub(crate) fn handle(&self) -> Option<&str> {
         self.status.snapshot_handle.as_deref().or(self.spec.source.snapshot_handle.as_deref())
+    }
+
+    pub(crate) fn snapshot_name(&self) -> SnapshotName {
+        SnapshotName::new(format!("snapshot-{}", self.spec.volume_snapshot_ref.uid))
     }
 
     pub(crate) fn is_in_a_group(&self) -> bool {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize, de::IgnoredAny};
 use serde_json::Value;
 
 use super::{
-    Key, List, Meta, Object, Pairs, Storage, Text,
+    Key, List, Meta, Moment, Object, Pairs, Storage, Text,
     affinity::Affinity,
     claim::{access_modes, volume_mode},
 };
@@ -82,9 +82,10 @@ impl SecretRef {
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub(crate) struct VolumeStatus {
     pub(crate) phase: Text,
+ pub(crate) last_phase_transition_time: Moment,
 }
 
 impl Object for PersistentVolume {
@@ -184,6 +185,11 @@ impl PersistentVolume {
         controllers
             .or_else(|| self.metadata.secret(names::DELETION_SECRET))
             .or_else(|| self.spec.csi.as_ref()?.node_stage_secret_ref.as_deref().cloned())
+    }
+
+    pub(crate) fn controller_secrets(&self) -> impl Iterator<Item = SecretRef> + use<> {
+        let deletion = self.metadata.secret(names::DELETION_SECRET);
+        [self.gate_secret(), self.expand_secret(), self.modify_secret(), deletion].into_iter().flatten()
     }
 
     pub(crate) fn is_of(&self, retired: RetiredPlugin) -> bool {

@@ -4,7 +4,7 @@ mod events;
 mod metrics;
 mod reason;
 
-use std::{sync::Arc, time::Duration};
+use std::{fmt, sync::Arc, time::Duration};
 
 use hawser_provider::redact;
 
@@ -29,6 +29,17 @@ pub(crate) struct Subject {
     pub(crate) kind: &'static str,
     pub(crate) key: Key,
     pub(crate) uid: Text,
+}
+
+/// As kubectl takes it, but for the namespace.
+impl fmt::Display for Subject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.kind {
+            "PersistentVolumeClaim" => write!(f, "pvc/{}", self.key),
+            "PersistentVolume" => write!(f, "pv/{}", self.key),
+            kind => write!(f, "{}/{}", kind.to_lowercase(), self.key),
+        }
+    }
 }
 
 #[derive(Debug)]
@@ -108,7 +119,7 @@ pub(crate) fn failure_message(activity: Activity, problem: &Problem) -> String {
 
 /// One line within the limit. Text from users and clouds ends up on terminals, so it loses its control
 /// characters. A long message loses its middle, because its end says what to do.
-fn printable(message: &str) -> String {
+pub fn printable(message: &str) -> String {
     const GAP: &str = " [...] ";
     const TAIL: usize = 300;
     let line = redact(message).replace(steers_a_terminal, " ");

@@ -100,11 +100,11 @@ impl Activity {
         self.facts().0
     }
 
-    pub(super) fn verb(self) -> &'static str {
+    pub(crate) fn verb(self) -> &'static str {
         self.facts().1
     }
 
-    pub(super) fn failure(self) -> Reason {
+    pub(crate) fn failure(self) -> Reason {
         self.facts().2
     }
 

@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 
 use crate::{
-    AccountId, Call, Device, Disk, DiskId, DiskName, DiskSpec, Error, Gatekeeper, Machine, MachineId,
+    AccountId, Call, Concern, Inventory, Device, Disk, DiskId, DiskName, DiskSpec, Error, Gatekeeper, Machine, MachineId,
     Modification, MountKey, Operation, Reading, Segment, Size, Snapshotter, Volume,
 };
 
@@ -65,6 +65,15 @@ pub trait Account: Send + Sync + 'static {
     /// Present exactly when [`crate::Provider::has_gate`].
     fn gatekeeper(&self) -> Option<&dyn Gatekeeper> {
         None
+    }
+
+    fn inventory(&self) -> Option<&dyn Inventory> {
+        None
+    }
+
+    /// What only the cloud can say against taking a vendor's volume over, beyond that its disk exists. It only reads.
+    async fn concerns(&self, _call: Call<'_>, _disk: &DiskId, _volume: &Volume) -> Result<Vec<Concern>, Error> {
+        Ok(Vec::new())
     }
 
     /// Asked of each new disk. The controller stores it before it writes the volume, and leaves alone a Secret that

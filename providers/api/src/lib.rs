@@ -12,7 +12,9 @@ mod error;
 mod gate;
 mod ids;
 mod in_tree;
+mod inventory;
 mod node;
+mod outline;
 mod provider;
 mod reach;
 mod redact;
@@ -31,6 +33,8 @@ pub use error::{Error, ErrorClass, Scope};
 pub use gate::{Departure, Gatekeeper, Visit};
 pub use ids::{AccountId, Device, DiskId, DiskName, MachineId, Operation, SnapshotId, SnapshotName};
 pub use in_tree::{InTree, RetiredPlugin};
+pub use inventory::{Inventory, Owner, Premises, Stock, Stocked};
+pub use outline::{Concern, Outline};
 pub use node::{
     COPIED_FROM, Enrolment, FormatOptions, Hardware, Layout, Locator, NodeFacts, NodeRules, PUBLISHED_SIZE,
     Recognition,

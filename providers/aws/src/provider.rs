@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use aws_sdk_ec2::config::{Builder, IdentityCache};
-use hawser_provider::{
+use hawser_provider::{Outline, 
     Account, AttachRules, Attachment, Description, Device, Disk, DiskId, DiskSpec, Driver, Error, ErrorClass,
     InTree, MachineId, MachineUpdates, NodeIdentity, Operation, Origin, Places, Plan, Policy, Properties,
     Provider, Ration, Secrets, Segment, Size, SnapshotId, SnapshotRules, SnapshotSpec, Source, Volume,
@@ -47,6 +47,10 @@ pub struct Ebs {
 }
 
 impl Ebs {
+    pub fn outline() -> Outline {
+ Outline::of_disks(DRIVER.clone(), &AwsElasticBlockStore) 
+}
+
     /// Takes the region, the endpoint and the SDK's default chain of credentials from the environment.
     /// Credentials are not loaded until the first request, and are then kept until they near their expiry.
     pub async fn from_env(options: Options) -> Result<Self, ConfigError> {

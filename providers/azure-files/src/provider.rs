@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use hawser_azure::{Config, ConfigError};
-use hawser_provider::{
+use hawser_provider::{Outline, 
     Account, AttachRules, Description, Disk, DiskId, DiskSpec, Driver, Error, InTree, MachineUpdates, Places,
     Plan, Policy, Provider, Ration, Secrets, Segment, SnapshotId, SnapshotRules, SnapshotSpec, Volume,
 };
@@ -37,6 +37,10 @@ pub struct AzureFiles {
 }
 
 impl AzureFiles {
+    pub fn outline() -> Outline {
+ Outline { attaches: false, ..Outline::of_disks(DRIVER.clone(), &AzureFileSource) } 
+}
+
     /// No token is asked for until the first request.
     pub fn new(config: &Config) -> Result<Self, ConfigError> {
         Ok(Self { manager: Arc::new(Manager::new(config)?) })

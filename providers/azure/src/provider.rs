@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use hawser_provider::{
+use hawser_provider::{Outline, 
     Account, AttachRules, Attachment, Description, Device, Disk, DiskId, DiskSpec, Driver, Error, ErrorClass,
     InTree, MachineId, MachineUpdates, NodeIdentity, Origin, Places, Plan, Policy, Properties, Provider,
     Ration, Secrets, Segment, SnapshotId, SnapshotRules, SnapshotSpec, Source, Volume,
@@ -46,6 +46,10 @@ pub struct AzureDisk {
 }
 
 impl AzureDisk {
+    pub fn outline() -> Outline {
+ Outline::of_disks(DRIVER.clone(), &AzureDiskSource) 
+}
+
     /// No token is asked for until the first request.
     pub fn new(config: Config) -> Result<Self, ConfigError> {
         Ok(Self { arm: Arc::new(Arm::new(config)?) })

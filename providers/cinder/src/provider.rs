@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use hawser_provider::{
+use hawser_provider::{Outline, 
     Account, AttachRules, Attachment, Description, Device, Disk, DiskId, DiskSpec, Driver, Error, InTree,
     MachineId, MachineUpdates, NodeIdentity, Places, Plan, Policy, Properties, Provider, Ration, Secrets,
     Segment, SnapshotId, SnapshotRules, SnapshotSpec, Source, Volume,
@@ -55,6 +55,10 @@ pub struct Cinder {
 }
 
 impl Cinder {
+    pub fn outline() -> Outline {
+ Outline::of_disks(driver(false), &InTreeCinder) 
+}
+
     /// `load` is called again from time to time, so that new credentials need no restart.
     pub fn new(
         load: impl Fn() -> Result<Config, ConfigError> + Send + Sync + 'static,
@@ -62,11 +66,13 @@ impl Cinder {
     ) -> Result<Self, ConfigError> {
         let has_topology = options.with_topology;
         Ok(Self {
-            driver: Driver { name: DRIVER, default_fs_type: Some("ext4"), has_topology, takes_secrets: true },
+            driver: driver(has_topology),
             clouds: Arc::new(Clouds::new(Reloading::new(load)?, options)),
         })
     }
 }
+
+fn driver(has_topology: bool) -> Driver { Driver { name: DRIVER, default_fs_type: Some("ext4"), has_topology, takes_secrets: true } }
 
 impl Provider for Cinder {
     fn driver(&self) -> &Driver {

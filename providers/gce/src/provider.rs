@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use hawser_provider::{
+use hawser_provider::{Outline, 
     Access, Account, AttachRules, Attachment, Description, Device, Disk, DiskId, DiskSpec, Driver, Error,
     ErrorClass, InTree, Machine, MachineId, MachineUpdates, NodeIdentity, Places, Plan, Policy, Properties,
     Provider, Ration, Secrets, Segment, SnapshotId, SnapshotRules, SnapshotSpec, Source, Volume, VolumeMode,
@@ -49,6 +49,10 @@ pub struct PersistentDisk {
 }
 
 impl PersistentDisk {
+    pub fn outline() -> Outline {
+ Outline::of_disks(DRIVER.clone(), &GcePersistentDisk) 
+}
+
     /// Asks the metadata server for the project and the zone if `config` lacks them. Credentials that are
     /// well-formed but wrong show on the first request.
     pub async fn new(config: Config, options: Options) -> Result<Self, ConfigError> {

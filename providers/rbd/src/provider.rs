@@ -1,6 +1,6 @@
 use std::{sync::Arc, time::Duration};
 
-use hawser_provider::{
+use hawser_provider::{Outline, 
     Account, AttachRules, Description, Disk, DiskId, DiskSpec, Driver, Error, InTree, MachineUpdates, Origin,
     Places, Plan, Policy, Provider, Ration, RetiredPlugin, Secrets, Segment, SnapshotId, SnapshotRules,
     SnapshotSpec, Source, Volume,
@@ -21,6 +21,8 @@ use crate::{
 pub(crate) const CLUSTER: &str = "clusterID";
 pub(crate) const POOL: &str = "pool";
 
+const RETIRED: RetiredPlugin = RetiredPlugin { plugin: "kubernetes.io/rbd", field: "rbd", advice: "Set the volume to Retain, and write a static CSI volume for the same image" };
+
 pub struct Rbd {
     ceph: Arc<Ceph>,
     driver: Driver,
@@ -28,13 +30,24 @@ pub struct Rbd {
 }
 
 impl Rbd {
+    pub fn outline(options: &Options) -> Result<Outline, ConfigError> {
+        Ok(Outline {
+            driver: Driver {
+                name: options.driver_name()?,
+                default_fs_type: Some("ext4"),
+                has_topology: !options.domain_labels.is_empty(),
+                takes_secrets: true,
+            },
+            attaches: false,
+            has_gate: true,
+            in_tree: None,
+            retired_plugin: Some(RETIRED),
+            concerns: |_| Vec::new(),
+        })
+    }
+
     pub fn new(options: Options) -> Result<Self, ConfigError> {
-        let driver = Driver {
-            name: options.driver_name()?,
-            default_fs_type: Some("ext4"),
-            has_topology: !options.domain_labels.is_empty(),
-            takes_secrets: true,
-        };
+        let driver = Self::outline(&options)?.driver;
         let policy = Policy {
             // Each image takes commands of its own.
             read_batch: 8,
@@ -139,11 +152,7 @@ impl Provider for Rbd {
     }
 
     fn retired_plugin(&self) -> Option<RetiredPlugin> {
-        Some(RetiredPlugin {
-            plugin: "kubernetes.io/rbd",
-            field: "rbd",
-            advice: "Set the volume to Retain, and write a static CSI volume for the same image",
-        })
+        Some(RETIRED)
     }
 }
 

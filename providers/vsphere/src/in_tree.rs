@@ -16,9 +16,11 @@ pub(crate) struct VsphereVolume {
 }
 
 impl VsphereVolume {
+    pub(crate) const USUAL: Self = Self { zone_key: ZONE_KEYS[0] };
+
     pub(crate) fn new(topology: &Topology) -> Self {
         let registered = ZONE_KEYS.into_iter().find(|key| topology.values().any(|label| label == key));
-        Self { zone_key: registered.unwrap_or(ZONE_KEYS[0]) }
+        registered.map_or(Self::USUAL, |zone_key| Self { zone_key })
     }
 }
 

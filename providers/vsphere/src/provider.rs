@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use hawser_provider::{
+use hawser_provider::{Outline, 
     Account, AttachRules, Attachment, Description, Device, Disk, DiskId, DiskSpec, Driver, Error, InTree,
     MachineId, MachineUpdates, NodeIdentity, Places, Plan, Policy, Properties, Provider, Ration, Secrets,
     Segment, SnapshotId, SnapshotRules, SnapshotSpec, Source, Volume,
@@ -42,6 +42,10 @@ pub struct Vsphere {
 }
 
 impl Vsphere {
+    pub fn outline() -> Outline {
+ Outline::of_disks(driver(false), &VsphereVolume::USUAL) 
+}
+
     /// `load` is called again while Hawser runs. The list of vCenters and the topology stay as they first were.
     pub fn new(
         load: impl Fn() -> Result<Config, ConfigError> + Send + Sync + 'static,
@@ -51,12 +55,7 @@ impl Vsphere {
         let topology = config.current().topology.clone();
         let has_topology = !topology.is_empty();
         Ok(Self {
-            driver: Driver {
-                name: DRIVER,
-                default_fs_type: Some("ext4"),
-                has_topology,
-                takes_secrets: false,
-            },
+            driver: driver(has_topology),
             in_tree: VsphereVolume::new(&topology),
             account: Arc::new(Cns::new(config, records)?),
             topology,
@@ -70,6 +69,8 @@ impl Vsphere {
         place
     }
 }
+
+fn driver(has_topology: bool) -> Driver { Driver { name: DRIVER, default_fs_type: Some("ext4"), has_topology, takes_secrets: false } }
 
 impl Provider for Vsphere {
     fn driver(&self) -> &Driver {

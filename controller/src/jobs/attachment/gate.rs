@@ -58,7 +58,7 @@ pub(super) fn decide(
 }
 
 /// An operator says that the node no longer has the volume open.
-pub(super) fn is_vouched_for(attachment: &VolumeAttachment) -> bool {
+pub(crate) fn is_vouched_for(attachment: &VolumeAttachment) -> bool {
     attachment
         .metadata
         .annotation(names::UNMAPPED)

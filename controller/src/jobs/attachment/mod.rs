@@ -1,7 +1,7 @@
 //! VolumeAttachments: attach, detach, and the second look at one that bulk verify doubts.
 
 mod attach;
-pub(super) mod decide;
+pub(crate) mod decide;
 mod detach;
 mod gate;
 mod judge;
@@ -16,8 +16,10 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde_json::json;
 
 use self::decide::Step;
+pub(crate) use self::gate::is_vouched_for;
 use super::{Context, limits::Limits, verify::Watchlist};
 use crate::{
+    cache::View,
     dispatch::{Patience, Turn},
     kube_api::Part,
     objects::{Key, Object, PersistentVolume, VolumeAttachment},
@@ -41,6 +43,10 @@ pub(super) struct Memory {
     asked: bool,
     /// The node has been asked whether it still uses the disk. A Node is large, and a detach may fail for days.
     use_checked: bool,
+}
+
+pub(super) fn pending(view: View<'_>, key: &Key) -> Option<Work<Step>> {
+    decide::decide(view, key, false).filter(|work| !matches!(work.next, Ok(Step::Gate(gate::Step::Adopt, _))))
 }
 
 impl Job for Attachments {

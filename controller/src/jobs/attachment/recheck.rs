@@ -3,7 +3,7 @@
 use super::{Attachments, Memory, attach::Attach, decide::Wanted};
 use crate::{
     jobs::verify::{Finding, examine},
-    problem::{Holder, Problem},
+    problem::Problem,
     report::{Reason, Success},
 };
 
@@ -25,22 +25,7 @@ impl Attachments {
         match examine(sighting.disk.as_ref(), wanted, published.as_ref()) {
             Finding::Attached => return Ok(None),
             _ if !sighting.settled => return Err(Problem::Confirming),
-            Finding::Gone => return Err(Problem::DiskGone(disk.clone())),
-            Finding::Moved { actual, published } => {
-                return Err(Problem::WrongDevice { disk: disk.clone(), actual, published });
-            }
-            Finding::HeldBy(machine) => {
-                let why = match cx.look(|view| view.hosts.nodes_on(&machine).next().map(str::to_owned)) {
-                    Some(node) => Holder::Node(node),
-                    None if wanted.recorded.as_ref().is_some_and(|target| target.machine == machine) => {
-                        Holder::Predecessor
-                    }
-                    None => Holder::Outsider,
-                };
-                return Err(Problem::HeldElsewhere { disk: disk.clone(), machine, why });
-            }
-            Finding::Leaving => return Err(Problem::BeingDetached(disk.clone())),
-            Finding::Free => {}
+            finding => cx.look(|view| finding.into_problem(view, wanted)).map_or(Ok(()), Err)?,
         }
 
         Attach::begin(self, wanted, turn, published).await?.run(memory).await?;

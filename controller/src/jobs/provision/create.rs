@@ -25,7 +25,11 @@ impl Provision {
         let cloud = self.cx.cloud(order.secret()).await?;
         let (resumed, just_recorded) =
             (memory.last_sent.is_some(), std::mem::take(&mut memory.just_recorded));
-        let search = self.search(&cloud, &order.claim, intent, memory).await?;
+        let mut search = self.search(&cloud, &order.claim, intent, memory).await?;
+        // A vendor's controller may have chosen another zone.
+        if self.is_inherited(&order.claim, intent) && intent.operation.is_none() {
+            search = self.widen(search, &cloud, &order.claim, intent, memory).await?;
+        }
         if let Some(error) =
             search.failure.filter(|_| search.disks.iter().all(|disk| disk.state == DiskState::Failed))
         {
@@ -39,7 +43,7 @@ impl Provision {
         }
         let differs = |open: Intent| (open.attempt, &open.placement) != (intent.attempt, &intent.placement);
         let may_double =
-            !self.cx.provider.create_is_repeatable() || self.open_attempt(&order.claim).is_some_and(differs);
+            !self.cx.provider.create_is_repeatable() || memory.follows_a_vendor || self.open_attempt(&order.claim).is_some_and(differs);
         if !search.complete && may_double {
             return Err(Problem::Confirming);
         }

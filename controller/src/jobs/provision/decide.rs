@@ -43,12 +43,10 @@ pub(super) fn decide(view: View<'_>, key: &Key, cluster_id: &str) -> Option<Work
     if !guarded && !wanted {
         return None;
     }
-    let name = claim.disk_name();
     let stored =
         records::decode::<Intent>(meta, records::INTENT).map(|intent| intent.filter(|i| meta.uid == i.claim));
 
-    // Once a claim has been bound to its own disk, that disk holds data, whatever became of the volume.
-    let next = if claim.spec.volume_name == name.as_str() || view.volumes.named(name.as_str()).is_some() {
+    let next = if has_its_volume(view, claim) {
         Ok(guarded.then(|| Step::Release(Arc::clone(claim)))?)
     } else if wanted {
         match stored {
@@ -88,6 +86,12 @@ pub(super) fn orphaned(view: View<'_>, claim: Arc<Claim>, intent: Intent) -> Opt
 
 fn abandon(view: View<'_>, claim: Arc<Claim>, intent: Intent) -> Result<Step, Problem> {
     order::provisioner_secret(view, &claim).map(|secret| Step::Abandon { claim, intent, secret })
+}
+
+/// Once a claim has been bound to its own disk, that disk holds data, whatever became of the volume.
+pub(crate) fn has_its_volume(view: View<'_>, claim: &Claim) -> bool {
+    let name = claim.disk_name();
+    claim.spec.volume_name == name.as_str() || view.volumes.named(name.as_str()).is_some()
 }
 
 pub(in crate::jobs) fn is_wanted(view: View<'_>, claim: &Claim) -> bool {
@@ -143,7 +147,7 @@ fn provision(
     }))
 }
 
-fn plan(view: View<'_>, order: &Order, intent: &Intent) -> Result<Plan, Problem> {
+pub(super) fn plan(view: View<'_>, order: &Order, intent: &Intent) -> Result<Plan, Problem> {
     let candidates = topology::candidates(view, &order.class, &order.claim, intent.stock_outs)?;
     let node = order.claim.selected_node().and_then(|name| view.nodes.named(name));
     let labels = node.map(|node| node.metadata.labels.to_map());

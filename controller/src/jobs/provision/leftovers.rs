@@ -66,7 +66,12 @@ impl Provision {
         memory: &Memory,
     ) -> Result<Search, Problem> {
         let search = self.search(cloud, claim, intent, memory).await?;
-        if !search.complete || !search.disks.is_empty() || intent.placement().is_empty() {
+        if search.complete { self.widen(search, cloud, claim, intent, memory).await } else { Ok(search) }
+    }
+
+    /// Looks in every other place, if `search` found nothing.
+    pub(super) async fn widen(&self, search: Search, cloud: &Cloud, claim: &Claim, intent: &Intent, memory: &Memory) -> Result<Search, Problem> {
+        if !search.disks.is_empty() || intent.placement().is_empty() {
             return Ok(search);
         }
         Ok(Search { disks: self.search(cloud, claim, &intent.withdrawn(), memory).await?.disks, ..search })

@@ -9,7 +9,8 @@ mod in_tree;
 mod leftovers;
 mod order;
 mod origin;
-pub(super) mod parameters;
+pub(crate) mod parameters;
+mod rehearsal;
 #[cfg(test)]
 mod tests;
 mod topology;
@@ -26,11 +27,14 @@ use tokio::time::Instant;
 
 use self::decide::Step;
 pub(super) use self::decide::is_wanted;
+pub(crate) use self::{decide::has_its_volume, rehearsal::rehearse};
 use super::Context;
 use crate::{
-    kube_api::Part,
+    cache::View,
+ kube_api::Part,
+ lease::Predecessor,
     names,
-    objects::{Claim, CsiNode, Key, Node, Object, SecretRef, Text},
+    objects::{Claim, CsiNode, Key, Node, Object, SecretRef, Text, zones},
     problem::Problem,
     queue::{Job, Work},
     records::{self, Intent},
@@ -53,12 +57,23 @@ pub(super) struct Memory {
     only_the_operation: bool,
     /// The last step wrote the intent, which proves it current. A cache that lags can show one long withdrawn.
     just_recorded: bool,
+    /// A vendor's controller may have just asked for the disk, under another token and in any place.
+ follows_a_vendor: bool,
 }
 
 impl Default for Memory {
     /// Of an attempt that we did not see begin, assume the worst.
     fn default() -> Self {
-        Self { last_sent: Some(Instant::now()), only_the_operation: false, just_recorded: false }
+        Self { last_sent: Some(Instant::now()), only_the_operation: false, just_recorded: false, follows_a_vendor: false }
+    }
+}
+
+pub(super) fn pending(view: View<'_>, key: &Key, cluster_id: &str) -> Option<Work<Step>> {
+    let work = decide::decide(view, key, cluster_id)?;
+    match work.next {
+        Ok(Step::Release(_)) => None,
+        Ok(Step::HandBack { why, .. }) => Some(Work { next: Err(why), ..work }),
+        _ => Some(work),
     }
 }
 
@@ -102,6 +117,10 @@ impl Provision {
         Self { cx: Arc::clone(cx), inherited, open: Mutex::default() }
     }
 
+    fn is_inherited(&self, claim: &Claim, intent: &Intent) -> bool {
+        intent.attempt == 1 && self.cx.kube.authority.predecessor != Predecessor::None && self.inherited.contains(&claim.metadata.uid)
+    }
+
     fn open_attempt(&self, claim: &Claim) -> Option<Intent> {
         let open = self.open.lock();
         open.get(&claim.metadata.key())
@@ -120,15 +139,18 @@ impl Provision {
         warnings: &[String],
         memory: &mut Memory,
     ) -> Result<(), Problem> {
+        let authority = &self.cx.kube.authority;
+ if authority.is_finishing() {
+ return Err(Problem::HandingOver);
+}
         let finalizers = claim.metadata.finalizers_with(&self.cx.names.claim_finalizer);
         let metadata =
             json!({"finalizers": finalizers, "annotations": {records::INTENT: records::encode(intent)}});
         self.cx.kube.patch(claim, Part::Object, json!({"metadata": metadata})).await?;
         memory.just_recorded = true;
         if self.open_attempt(claim).is_none() {
-            let may_be_begun = intent.attempt == 1
-                && self.cx.kube.authority.has_predecessor
-                && self.inherited.contains(&claim.metadata.uid);
+            let may_be_begun = self.is_inherited(claim, intent);
+ memory.follows_a_vendor = may_be_begun && authority.predecessor == Predecessor::Vendor;
             memory.last_sent = may_be_begun.then(|| self.cx.dispatcher.started());
         }
 
@@ -188,7 +210,6 @@ impl Provision {
 
 /// Such as " in eu-west-1a".
 fn describe(places: &[Segment]) -> String {
-    let labels = places.iter().flatten().filter(|(key, value)| key.contains("zone") && !value.is_empty());
-    let zones: BTreeSet<_> = labels.map(|(_, zone)| zone.as_str()).collect();
-    if zones.is_empty() { String::new() } else { format!(" in {}", Vec::from_iter(zones).join(", ")) }
+    let zones = zones(places);
+    if zones.is_empty() { zones } else { format!(" in {zones}") }
 }

@@ -84,6 +84,17 @@ impl Parameters {
         self.secrets.get(&role).map(|template| resolve(template, tokens)).transpose()
     }
 
+    /// Those of the controller that are the same for every claim. The provisioner's comes first.
+    pub(crate) fn fixed_controller_secrets(&self) -> impl Iterator<Item = SecretRef> {
+        let roles = [Role::Provisioner, Role::ControllerPublish, Role::ControllerExpand, Role::ControllerModify];
+        let named = roles.into_iter().filter_map(|role| self.secrets.get(&role));
+        named.filter(|secret| !secret.name.contains("${") && !secret.namespace.contains("${")).cloned()
+    }
+
+    pub(crate) fn names_a_provisioner_secret(&self) -> bool {
+        self.secrets.contains_key(&Role::Provisioner)
+    }
+
     pub(crate) fn secrets(&self, tokens: &Tokens<'_>) -> Result<BTreeMap<Role, SecretRef>, String> {
         self.secrets.iter().map(|(role, template)| Ok((*role, resolve(template, tokens)?))).collect()
     }

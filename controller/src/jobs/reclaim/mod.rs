@@ -63,6 +63,11 @@ fn decide(view: View<'_>, key: &Key) -> Option<Work<Step>> {
     })
 }
 
+pub(super) fn pending(view: View<'_>, key: &Key) -> Option<Work<Step>> {
+    let is_due = |step: &Step| step.pv.metadata.is_deleting() || matches!(step.action, Action::DeleteDisk { .. });
+    decide(view, key).filter(|work| work.next.as_ref().ok().is_none_or(is_due))
+}
+
 fn next_action(view: View<'_>, pv: &PersistentVolume) -> Option<Result<Action, Problem>> {
     let (meta, attacher_finalizer) = (&pv.metadata, &view.names.attacher_finalizer);
     if meta.is_deleting()
@@ -203,7 +208,7 @@ impl Reclaim {
 }
 
 /// Not every cloud refuses to delete a disk that is in use.
-pub(super) fn require_unattached(disk: &Disk) -> Result<(), Error> {
+pub(crate) fn require_unattached(disk: &Disk) -> Result<(), Error> {
     let Some(held) = disk.attachments.first() else { return Ok(()) };
     let error = Error::new(ErrorClass::Conflict, format!("disk {} is attached to {}", disk.id, held.machine));
     Err(error.advise("Hawser deletes it once it has been detached there"))

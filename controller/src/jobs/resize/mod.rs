@@ -2,7 +2,7 @@
 
 mod decide;
 mod modify;
-mod status;
+pub(crate) mod status;
 #[cfg(test)]
 mod tests;
 
@@ -15,6 +15,7 @@ use serde_json::json;
 use self::decide::{Growth, Step};
 use super::{Context, sizes};
 use crate::{
+    cache::View,
     kube_api::Part,
     names,
     objects::{Claim, Key, Object, PersistentVolume},
@@ -25,6 +26,10 @@ use crate::{
 
 pub(super) struct Resize {
     pub(super) cx: Arc<Context>,
+}
+
+pub(super) fn pending(view: View<'_>, key: &Key) -> Option<Work<Step>> {
+    decide::decide(view, key).filter(|work| !matches!(work.next, Ok(Step::ForgetOldSize(_))))
 }
 
 impl Job for Resize {

@@ -7,11 +7,11 @@ use serde_json::{Value, json};
 use crate::{names, objects::Claim, problem::GrpcCode};
 
 pub(super) const RESIZING: &str = "Resizing";
-pub(super) const FILE_SYSTEM_PENDING: &str = "FileSystemResizePending";
-pub(super) const CONTROLLER_ERROR: &str = "ControllerResizeError";
-const NODE_ERROR: &str = "NodeResizeError";
+pub(crate) const FILE_SYSTEM_PENDING: &str = "FileSystemResizePending";
+pub(crate) const CONTROLLER_ERROR: &str = "ControllerResizeError";
+pub(crate) const NODE_ERROR: &str = "NodeResizeError";
 const MODIFYING: &str = "ModifyingVolume";
-pub(super) const MODIFY_ERROR: &str = "ModifyVolumeError";
+pub(crate) const MODIFY_ERROR: &str = "ModifyVolumeError";
 
 pub(super) const IN_PROGRESS: &str = "ControllerResizeInProgress";
 pub(super) const INFEASIBLE: &str = "ControllerResizeInfeasible";

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use hawser_provider::{
-    Access, ErrorClass, Properties, SnapshotId, SnapshotName, SnapshotOwner, SnapshotRules, SnapshotSpec,
+    Access, DiskId, ErrorClass, Properties, SnapshotId, SnapshotName, SnapshotOwner, SnapshotRules, SnapshotSpec,
     Volume, VolumeMode,
 };
 
@@ -77,6 +77,26 @@ pub(super) fn decide(view: View<'_>, key: &Key, cluster_id: &str) -> Option<Work
             secret,
             action,
         }),
+    })
+}
+
+pub(in crate::jobs) fn pending(view: View<'_>, key: &Key, cluster_id: &str) -> Option<Work<Step>> {
+    decide(view, key, cluster_id).filter(|work| !matches!(work.next, Ok(Step { action: Action::Forget(_), .. })))
+}
+
+/// Whether a class could serve a snapshot of `disk`, and with what warnings.
+pub(crate) fn rehearse(view: View<'_>, class: &str, disk: Option<&DiskId>, cluster_id: &str) -> Result<Vec<String>, Problem> {
+    let parameters = parameters::for_provider(&parameters::class(view, class)?.parameters);
+    let Some(disk) = disk.cloned() else { return Ok(Vec::new()) };
+    let owner = SnapshotOwner { namespace: "default".into(), name: "any".into(), content: "any".into() };
+    let name = SnapshotName::new("snapshot-00000000-0000-4000-8000-000000000000");
+    check(view, class, &SnapshotSpec { name, disk, cluster_id: cluster_id.into(), owner, parameters })
+}
+
+fn check(view: View<'_>, class: &str, spec: &SnapshotSpec) -> Result<Vec<String>, Problem> {
+    view.snapshot_rules()?.check_snapshot(spec).map_err(|error| match error.class {
+        ErrorClass::Invalid if error.advice.is_none() => ClassKind::Snapshot.refusal(class, error.cause),
+        _ => error.into(),
     })
 }
 
@@ -200,12 +220,7 @@ impl Case<'_> {
         }
         let class = parameters::class(self.view, &self.content.spec.volume_snapshot_class_name)?;
         let spec = self.spec(parameters::for_provider(&class.parameters))?;
-        let warnings = self.rules()?.check_snapshot(&spec).map_err(|error| match error.class {
-            ErrorClass::Invalid if error.advice.is_none() => {
-                ClassKind::Snapshot.refusal(class.name(), error.cause)
-            }
-            _ => error.into(),
-        })?;
+        let warnings = check(self.view, class.name(), &spec)?;
         Ok((spec, warnings))
     }
 
@@ -221,7 +236,7 @@ impl Case<'_> {
             read_only: false,
         };
         Ok(SnapshotSpec {
-            name: SnapshotName::new(format!("snapshot-{}", owner.uid)),
+            name: self.content.snapshot_name(),
             disk: self.view.provider.disk_id(&volume)?,
             cluster_id: self.cluster_id.into(),
             owner: SnapshotOwner {

@@ -6,7 +6,7 @@
 mod decide;
 mod delete;
 pub(super) mod in_tree;
-mod parameters;
+pub(crate) mod parameters;
 mod rations;
 mod take;
 
@@ -21,6 +21,8 @@ use self::{
     decide::{Action, Step},
     rations::Rations,
 };
+pub(super) use self::decide::pending;
+pub(crate) use self::decide::rehearse;
 use super::Context;
 use crate::{
     dispatch::Cloud,

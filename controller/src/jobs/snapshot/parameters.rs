@@ -41,7 +41,7 @@ pub(super) fn names_a_secret(class: &SnapshotClass) -> bool {
     reserved(&class.parameters).next().is_some()
 }
 
-pub(super) fn for_provider(all: &Properties) -> Properties {
+pub(crate) fn for_provider(all: &Properties) -> Properties {
     let own = all.iter().filter(|(key, _)| !key.starts_with(RESERVED));
     own.map(|(key, value)| (key.clone(), value.clone())).collect()
 }
