@@ -142,7 +142,8 @@ impl Controller {
         let client = &self.env.client;
         let version = timely(client.apiserver_version()).await?;
         let drivers: Vec<_> = self.providers.iter().map(|provider| provider.driver().name).collect();
-        let missing = permissions::missing(client, None, &rights_of_controller(&self.settings, &drivers)).await?;
+        let missing =
+            permissions::missing(client, None, &rights_of_controller(&self.settings, &drivers)).await?;
         if !missing.is_empty() {
             return Err(StartError::MissingPermissions(missing));
         }
@@ -213,7 +214,11 @@ impl Controller {
 }
 
 pub(crate) async fn default_cluster_id(client: &kube::Client) -> Result<String, ApiError> {
-    Ok(timely(Api::<Namespace>::all(client.clone()).get("kube-system")).await?.metadata.uid.unwrap_or_default())
+    Ok(timely(Api::<Namespace>::all(client.clone()).get("kube-system"))
+        .await?
+        .metadata
+        .uid
+        .unwrap_or_default())
 }
 
 /// One provider's place in the controller.

@@ -130,12 +130,7 @@ impl KubeApi {
     }
 
     /// Applies a merge patch to exactly the version `seen`.
-    pub(crate) async fn patch<K: Cached>(
-        &self,
-        seen: &K,
-        part: Part,
-        patch: Value,
-    ) -> Result<(), Problem> {
+    pub(crate) async fn patch<K: Cached>(&self, seen: &K, part: Part, patch: Value) -> Result<(), Problem> {
         let written: K = self.write_to(seen, patch_request(seen, part, patch)).await?;
         let written = written.meta();
         let lives_on = !(written.is_deleting() && written.finalizers.is_empty());
@@ -266,21 +261,21 @@ pub(crate) async fn fetch<K: Object>(client: &Client, key: &Key) -> Result<Optio
 }
 
 pub(crate) async fn read_secret(client: &Client, secret: &SecretRef) -> Result<Secrets, Problem> {
-        let key = Key::new(&secret.namespace, &secret.name);
-        let unreadable = |error: ApiError| Problem::SecretUnreadable {
-            secret: key.to_string(),
-            is_missing: error.is_not_found(),
-            cause: error.cause,
-        };
-        let request = requests::<Secret>(&key).get(&key.name, &GetParams::default());
-        let request = request.map_err(|error| unreadable(ApiError::unanswered(error.to_string())))?;
-        // Parsed here, because the client logs a body that it cannot parse.
-        let body = timely(client.request_text(request)).await.map_err(unreadable)?;
-        let secret: Secret =
-            serde_json::from_str(&body).map_err(|_| unreadable(ApiError::unanswered("it is malformed")))?;
-        let entries = secret.data.unwrap_or_default().into_iter();
-        Ok(entries.map(|(key, value)| (key, String::from_utf8_lossy(&value.0).into_owned())).collect())
-    }
+    let key = Key::new(&secret.namespace, &secret.name);
+    let unreadable = |error: ApiError| Problem::SecretUnreadable {
+        secret: key.to_string(),
+        is_missing: error.is_not_found(),
+        cause: error.cause,
+    };
+    let request = requests::<Secret>(&key).get(&key.name, &GetParams::default());
+    let request = request.map_err(|error| unreadable(ApiError::unanswered(error.to_string())))?;
+    // Parsed here, because the client logs a body that it cannot parse.
+    let body = timely(client.request_text(request)).await.map_err(unreadable)?;
+    let secret: Secret =
+        serde_json::from_str(&body).map_err(|_| unreadable(ApiError::unanswered("it is malformed")))?;
+    let entries = secret.data.unwrap_or_default().into_iter();
+    Ok(entries.map(|(key, value)| (key, String::from_utf8_lossy(&value.0).into_owned())).collect())
+}
 
 /// A merge patch that applies to exactly the version `seen`.
 pub(crate) fn patch_request<K: Object>(seen: &K, part: Part, mut patch: Value) -> Built {

@@ -41,7 +41,9 @@ pub(crate) async fn missing(
     account: Option<(&str, &str)>,
     rights: &[Right],
 ) -> Result<Vec<String>, ApiError> {
-    let checks = rights.iter().flat_map(|right| right.verbs.iter().map(move |verb| unless_allowed(client, account, right, verb)));
+    let checks = rights
+        .iter()
+        .flat_map(|right| right.verbs.iter().map(move |verb| unless_allowed(client, account, right, verb)));
     Ok(try_join_all(checks).await?.into_iter().flatten().collect())
 }
 
@@ -66,8 +68,7 @@ pub fn rights_of_controller(settings: &Settings, drivers: &[&str]) -> Vec<Right>
         rules.push(Right { name: Some("kube-system".into()), ..rule("", "namespaces", &["get"]) });
     }
     // By name, so that the controller need not be trusted with the leases of the control plane.
-    for DriverNames { own_lease, sidecar_leases, .. } in
-        drivers.iter().map(|driver| DriverNames::of(driver))
+    for DriverNames { own_lease, sidecar_leases, .. } in drivers.iter().map(|driver| DriverNames::of(driver))
     {
         let namespace = Some(settings.lease_namespace.clone());
         rules.push(Right {
@@ -81,7 +82,12 @@ pub fn rights_of_controller(settings: &Settings, drivers: &[&str]) -> Vec<Right>
     rules
 }
 
-async fn unless_allowed(client: &Client, account: Option<(&str, &str)>, rule: &Right, verb: &str) -> Result<Option<String>, ApiError> {
+async fn unless_allowed(
+    client: &Client,
+    account: Option<(&str, &str)>,
+    rule: &Right,
+    verb: &str,
+) -> Result<Option<String>, ApiError> {
     let (resource, subresource) = rule.resource.split_once('/').unwrap_or((rule.resource, ""));
     let wanted = ResourceAttributes {
         group: Some(rule.group.into()),
@@ -100,8 +106,13 @@ async fn unless_allowed(client: &Client, account: Option<(&str, &str)>, rule: &R
             timely(Api::all(client.clone()).create(&params, &review)).await?.status
         }
         Some((namespace, name)) => {
-            let groups = ["system:authenticated".into(), "system:serviceaccounts".into(), format!("system:serviceaccounts:{namespace}")];
-            let (user, groups) = (Some(format!("system:serviceaccount:{namespace}:{name}")), Some(groups.into()));
+            let groups = [
+                "system:authenticated".into(),
+                "system:serviceaccounts".into(),
+                format!("system:serviceaccounts:{namespace}"),
+            ];
+            let (user, groups) =
+                (Some(format!("system:serviceaccount:{namespace}:{name}")), Some(groups.into()));
             let spec = SubjectAccessReviewSpec { resource_attributes, user, groups, ..Default::default() };
             let review = SubjectAccessReview { spec, ..SubjectAccessReview::default() };
             timely(Api::all(client.clone()).create(&params, &review)).await?.status

@@ -233,7 +233,8 @@ impl Problem {
             | Self::NodeCrowded(_)
             | Self::InProgress(_)
             | Self::Confirming
- | Self::HandingOver | Self::Populator(_) => Severity::Routine,
+            | Self::HandingOver
+            | Self::Populator(_) => Severity::Routine,
             _ => Severity::Failure,
         }
     }

@@ -8,7 +8,7 @@ use hawser_mock_cloud::{
     faults::{Effect, Fault, FaultHandle},
     server::Server,
 };
-use hawser_provider::Provider;
+use hawser_provider::{Outline, Provider};
 use serde_json::Value;
 
 use crate::world::{Cloud, Node, Pace, Setup, Volume, World};
@@ -54,6 +54,8 @@ pub(crate) trait Adapter: Cloud {
 
     fn provider(endpoint: &str) -> Arc<dyn Provider>;
 
+    fn outline() -> Outline;
+
     /// The simulator's name for the request that makes a step.
     fn action(step: Step) -> &'static str;
 
@@ -71,6 +73,10 @@ pub(crate) trait Adapter: Cloud {
 
     /// Of 10 GiB. Returns its handle.
     fn add_disk(&self) -> String;
+
+    /// Of 10 GiB, as the vendor's controller leaves it for a volume of that name when it is given no cluster's ID. It is
+    /// in the zone of that number, if there are zones. Returns its handle.
+    fn add_vendors_disk(&self, volume: &str, zone: usize) -> String;
 
     fn remove_disk(&self, handle: &str);
 }

@@ -4,6 +4,7 @@ mod audit;
 pub(crate) mod clouds;
 mod copies;
 mod events;
+mod inspector;
 pub(crate) mod life_cycle;
 mod objects;
 mod replica;

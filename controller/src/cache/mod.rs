@@ -116,7 +116,10 @@ impl Cache {
         self.claims.get(&reference.key()).filter(|claim| claim.metadata.uid == reference.uid)
     }
 
-    pub(crate) fn attachments_of_volume(&self, volume: &str) -> impl Iterator<Item = &Arc<VolumeAttachment>> + use<'_> {
+    pub(crate) fn attachments_of_volume(
+        &self,
+        volume: &str,
+    ) -> impl Iterator<Item = &Arc<VolumeAttachment>> + use<'_> {
         self.attachments_by_volume.get(volume).filter_map(|key| self.attachments.get(key))
     }
 

@@ -3,9 +3,9 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use hawser_provider::{
-    Account, Call, Change, Concern, Premises, Stock, Volume, Created, Departure, Disk, DiskId, DiskName, DiskSpec, Error, Machine, MachineId,
-    MachineUpdates, Member, Modification, MountKey, Operation, OperationState, Reply, Segment, Size,
-    Snapshot, SnapshotId, SnapshotSpec, Visit,
+    Account, Call, Change, Concern, Created, Departure, Disk, DiskId, DiskName, DiskSpec, Error, Machine,
+    MachineId, MachineUpdates, Member, Modification, MountKey, Operation, OperationState, Premises, Reply,
+    Segment, Size, Snapshot, SnapshotId, SnapshotSpec, Stock, Visit, Volume,
 };
 use parking_lot::Mutex;
 
@@ -119,7 +119,9 @@ impl Cloud {
     pub(crate) async fn stock(&self, premises: Premises<'_>) -> Stock {
         match self.account().inventory() {
             Some(inventory) => inventory.stock(self.link.call(), premises).await,
-            None => Stock { failures: vec![Error::invalid("this account lists no disks")], ..Stock::default() },
+            None => {
+                Stock { failures: vec![Error::invalid("this account lists no disks")], ..Stock::default() }
+            }
         }
     }
 

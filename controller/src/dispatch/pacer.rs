@@ -81,7 +81,10 @@ impl Pacer for WhileWanted<'_> {
 
         let is_change = action.effect == Effect::Change;
         if is_change && terms.authority.is_onlooker {
-            return Err(Error::invalid(format!("{} would change the cloud, and this only reads", action.name)));
+            return Err(Error::invalid(format!(
+                "{} would change the cloud, and this only reads",
+                action.name
+            )));
         }
         if is_change && !(self.wanted)() {
             return Err(Error::new(ErrorClass::Conflict, format!("{} is no longer wanted", action.name)));

@@ -33,6 +33,9 @@ pub struct Fitness {
     /// Those that the controller would read.
     #[serde(skip)]
     pub secrets: Vec<SecretName>,
+    /// A class names a Secret in each claim's own namespace.
+    #[serde(skip)]
+    pub has_templated_secrets: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -61,6 +64,8 @@ impl Inspector {
     pub async fn fitness(&self, driver: &str) -> Fitness {
         let Some(lens) = self.lens(driver) else { return Fitness::default() };
         let mut check = Check { lens, fitness: Fitness::default(), secrets: BTreeMap::new() };
+        // Without it, every class is taken at its word.
+        lens.reaches_the_cloud();
         check.classes();
         check.copies();
         check.volumes().await;
@@ -80,11 +85,13 @@ struct Check<'a> {
 impl Check<'_> {
     fn classes(&mut self) {
         let (view, cluster_id) = (self.lens.view, &self.lens.inspector.cluster_id);
-        let ours = Vec::from_iter(view.cache.classes.values().filter(|class| view.answers_to(&class.provisioner)));
+        let ours =
+            Vec::from_iter(view.cache.classes.values().filter(|class| view.answers_to(&class.provisioner)));
         for class in &ours {
             self.judge(&***class, rehearse(view, class, "", cluster_id));
             if let Ok(parameters) = Parameters::parse(&class.parameters) {
                 self.note_secrets(&***class, parameters.fixed_controller_secrets());
+                self.fitness.has_templated_secrets |= parameters.has_templated_controller_secret();
             }
         }
         let tunings = view.cache.attributes_classes.values().filter(|it| it.driver_name == view.driver.name);
@@ -109,9 +116,13 @@ impl Check<'_> {
         let (lens, view) = (self.lens, self.lens.view);
         let any_disk = lens.volumes().find_map(|pv| Some(view.disk_of(pv).ok()?.0));
         for class in view.cache.snapshot_classes.values().filter(|class| class.driver == view.driver.name) {
-            self.judge(&**class, snapshot::rehearse(view, class.name(), any_disk.as_ref(), &lens.inspector.cluster_id));
+            self.judge(
+                &**class,
+                snapshot::rehearse(view, class.name(), any_disk.as_ref(), &lens.inspector.cluster_id),
+            );
         }
-        for content in view.cache.contents.values().filter(|content| content.spec.driver == view.driver.name) {
+        for content in view.cache.contents.values().filter(|content| content.spec.driver == view.driver.name)
+        {
             self.note_secrets(&**content, content.metadata.secret(names::SNAPSHOT_SECRET));
             let readable = |handle| view.snapshot_rules()?.snapshot_id(handle).map_err(Problem::from);
             let problem = match content.handle().map(readable) {
@@ -139,7 +150,8 @@ impl Check<'_> {
             }
         }
 
-        let sightings = lens.survey(sound.iter().map(|(pv, disk, _)| (lens.secret_of(pv), disk.clone()))).await;
+        let sightings =
+            lens.survey(sound.iter().map(|(pv, disk, _)| (lens.secret_of(pv), disk.clone()))).await;
         (lens.inspector.progress)("Checking each disk");
         let examine = async |position: usize| {
             let (pv, disk, volume) = &sound[position];
@@ -188,23 +200,29 @@ impl Check<'_> {
             let key = Key::new(&secret.namespace, &secret.name);
             let flaw = match lens.secrets(&secret).await {
                 Ok(_) if lens.seat.unconnected.is_some() => None,
-                Ok(secrets) => lens.view.provider.account(&secrets).err().map(|error| format!("cannot be used: {error}")),
+                Ok(secrets) => {
+                    lens.view.provider.account(&secrets).err().map(|error| format!("cannot be used: {error}"))
+                }
                 Err(Problem::SecretUnreadable { is_missing: true, .. }) => Some("does not exist".into()),
                 Err(problem) => {
                     lens.inspector.miss(problem.to_string());
                     None
                 }
             };
-            let blocker = flaw.map(|flaw| Remark::new(user, format!("its Secret {key} {flaw}. Mend that first")));
+            let blocker =
+                flaw.map(|flaw| Remark::new(user, format!("its Secret {key} {flaw}. Mend that first")));
             self.fitness.blockers.extend(blocker);
-            self.fitness.secrets.push(SecretName { namespace: key.namespace.to_string(), name: key.name.to_string() });
+            self.fitness
+                .secrets
+                .push(SecretName { namespace: key.namespace.to_string(), name: key.name.to_string() });
         }
     }
 
     /// What the vendor's controller has yet to do, and Hawser would refuse.
     fn waiting_work(&mut self) {
         let mut told = BTreeSet::new();
-        for Outlook { subject, problem, .. } in Outlook::all(self.lens.view, &self.lens.inspector.cluster_id) {
+        for Outlook { subject, problem, .. } in Outlook::all(self.lens.view, &self.lens.inspector.cluster_id)
+        {
             if let Some(problem @ (Problem::Unsupported(_) | Problem::NewerRecord { .. })) = problem
                 && told.insert(subject.to_string())
             {
@@ -220,7 +238,8 @@ impl Check<'_> {
         match outcome {
             Ok(tolerated) => warnings.extend(tolerated.into_iter().map(remark)),
             Err(Problem::BadClass { cause, .. }) => {
-                blockers.push(remark(format!("{cause}. Replace the class, or delete it if nothing needs it")));
+                blockers
+                    .push(remark(format!("{cause}. Replace the class, or delete it if nothing needs it")));
             }
             Err(problem) if problem.retry() == Retry::Rarely => blockers.push(remark(problem.to_string())),
             Err(problem) => warnings.push(remark(format!("it could not be checked: {problem}"))),

@@ -42,7 +42,8 @@ impl Edit {
     }
 
     fn without_finalizer(object: &impl Object, finalizer: &str, annotations: Value) -> Self {
-        let metadata = json!({"finalizers": object.meta().finalizers_without(finalizer), "annotations": annotations});
+        let metadata =
+            json!({"finalizers": object.meta().finalizers_without(finalizer), "annotations": annotations});
         Self::new(object, finalizer, Part::Object, json!({"metadata": metadata}))
     }
 }
@@ -66,10 +67,12 @@ impl Inspector {
             is_moving.then(|| work(name, "its disk is being attached or detached", false))
         });
         let contents = view.contents.values().filter(|content| {
-            let is_uncut = content.handle().is_none() && content.metadata.annotation(records::TAKING).is_some();
+            let is_uncut =
+                content.handle().is_none() && content.metadata.annotation(records::TAKING).is_some();
             content.spec.driver == driver && is_uncut
         });
-        let contents = contents.map(|it| work(it.subject().to_string(), "its snapshot is being taken", false));
+        let contents =
+            contents.map(|it| work(it.subject().to_string(), "its snapshot is being taken", false));
         claims.chain(attachments).chain(contents).collect()
     }
 
@@ -78,9 +81,9 @@ impl Inspector {
         let Some(lens) = self.lens(driver) else { return Vec::new() };
         let (view, names) = (lens.view, lens.view.names);
         let settled = guarded_claims(lens).filter(|claim| has_its_volume(view, claim));
-        let mut edits = Vec::from_iter(
-            settled.map(|claim| Edit::without_finalizer(claim, &names.claim_finalizer, json!({records::INTENT: null}))),
-        );
+        let mut edits = Vec::from_iter(settled.map(|claim| {
+            Edit::without_finalizer(claim, &names.claim_finalizer, json!({records::INTENT: null}))
+        }));
         // Our node plugin would refuse a disk that the next controller has grown.
         let sized = attachments(lens).filter(|one| one.published_size().is_some());
         let no_size = json!({"status": {"attachmentMetadata": {PUBLISHED_SIZE: null}}});
@@ -115,10 +118,11 @@ impl Inspector {
                 return Ok(removed);
             }
             (self.progress)(&format!("Removing {} of Hawser's marks", edits.len()));
-            let write = async |edit: Edit| match kube_api::send::<IgnoredAny>(&self.client, edit.request).await {
-                Err(error) if error.is_conflict() || error.is_not_found() => Ok(0),
-                outcome => outcome.map(|_| 1),
-            };
+            let write =
+                async |edit: Edit| match kube_api::send::<IgnoredAny>(&self.client, edit.request).await {
+                    Err(error) if error.is_conflict() || error.is_not_found() => Ok(0),
+                    outcome => outcome.map(|_| 1),
+                };
             let writes = stream::iter(edits).map(write).buffer_unordered(WRITES_AT_ONCE);
             removed += writes.try_collect::<Vec<usize>>().await?.into_iter().sum::<usize>();
         }
@@ -132,7 +136,12 @@ fn guarded_claims(lens: Lens<'_>) -> impl Iterator<Item = &Claim> {
 }
 
 fn attachments(lens: Lens<'_>) -> impl Iterator<Item = &VolumeAttachment> {
-    lens.view.cache.attachments.values().map(|one| &**one).filter(move |one| one.spec.attacher == lens.driver())
+    lens.view
+        .cache
+        .attachments
+        .values()
+        .map(|one| &**one)
+        .filter(move |one| one.spec.attacher == lens.driver())
 }
 
 /// Letting it go unchecked could give the disk two writers.

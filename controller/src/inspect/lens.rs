@@ -73,8 +73,15 @@ impl<'a> Lens<'a> {
         read
     }
 
+    /// Notes among what could not be read if it does not.
+    pub(super) fn reaches_the_cloud(self) -> bool {
+        let Some(why_not) = &self.seat.unconnected else { return true };
+        self.inspector.miss(format!("the cloud of {}: {why_not}", self.driver()));
+        false
+    }
+
     pub(super) async fn cloud(self, secret: Option<&SecretRef>) -> Option<Arc<Cloud>> {
-        if self.seat.unconnected.is_some() {
+        if !self.reaches_the_cloud() {
             return None;
         }
         let secrets = match secret.filter(|_| self.view.driver.takes_secrets) {

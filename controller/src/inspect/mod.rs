@@ -19,6 +19,7 @@ use jiff::Timestamp;
 use kube::Client;
 use parking_lot::Mutex;
 
+use self::lens::{Lens, Seat};
 pub use self::{
     audit::{Audit, Checked, Finding, FindingKind},
     fitness::{Drain, Fitness, Remark},
@@ -27,13 +28,12 @@ pub use self::{
     status::{DriverStatus, NodeSlots, Pending, Status, ZoneVolumes},
     why::{Chain, Evidence, Explanation, Health, Link, Part, Target, Verdict},
 };
-use self::lens::{Lens, Seat};
+use crate::{cache::Cache, controller::default_cluster_id, kube_api::ApiError, tasks::TaskScope};
 pub use crate::{
     lease::StandDown,
     permissions::{Right, lacking_rights, rights_of_controller},
     report::printable,
 };
-use crate::{cache::Cache, controller::default_cluster_id, kube_api::ApiError, tasks::TaskScope};
 
 /// Further ones would only repeat the cause for other disks.
 const MOST_UNREAD: usize = 20;
@@ -99,11 +99,6 @@ impl Inspector {
             progress,
             _tasks: tasks,
         };
-        for seat in &inspector.seats {
-            if let Some(why_not) = &seat.unconnected {
-                inspector.miss(format!("the cloud of {}: {why_not}", seat.outline.driver.name));
-            }
-        }
         inspector.refresh().await?;
         Ok(inspector)
     }
@@ -121,6 +116,10 @@ impl Inspector {
 
     pub fn client(&self) -> &Client {
         &self.client
+    }
+
+    pub fn progress(&self) -> &Progress {
+        &self.progress
     }
 
     /// What could not be read so far, each with its cause.

@@ -68,7 +68,8 @@ impl Inspector {
         since: Option<Timestamp>,
     ) -> Option<String> {
         let api = Api::<Event>::namespaced(self.client.clone(), key.namespace().unwrap_or("default"));
-        let listed = timely(api.list(&ListParams::default().fields(&format!("involvedObject.uid={uid}")))).await;
+        let listed =
+            timely(api.list(&ListParams::default().fields(&format!("involvedObject.uid={uid}")))).await;
         let events = listed.map_err(|error| self.miss(format!("events: {error}"))).ok()?.items.into_iter();
         let is_relevant = |event: &Event| {
             event.reason.as_deref().is_some_and(|reason| reasons.contains(&reason)) && time_of(event) >= since

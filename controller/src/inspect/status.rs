@@ -91,7 +91,8 @@ impl Inspector {
 
     /// The nodes whose plugin has registered and that have room, emptiest first.
     pub fn nodes_with_room(&self, driver: &str) -> Vec<String> {
-        let has_room = |it: &NodeSlots| it.is_registered && it.limit.is_none_or(|most| it.used < most as usize);
+        let has_room =
+            |it: &NodeSlots| it.is_registered && it.limit.is_none_or(|most| it.used < most as usize);
         let nodes = self.lens(driver).map(slots).unwrap_or_default();
         nodes.into_iter().rev().filter(has_room).map(|slots| slots.node).collect()
     }
@@ -119,7 +120,8 @@ fn slots(lens: Lens<'_>) -> Vec<NodeSlots> {
     let of_node = |name: &str| {
         let registration = view.csi_nodes.named(name).and_then(|node| node.registration(lens.driver()));
         let published = || {
-            let record = records::decode::<VolumeLimit>(&view.nodes.named(name)?.metadata, &view.names.volume_limit);
+            let record =
+                records::decode::<VolumeLimit>(&view.nodes.named(name)?.metadata, &view.names.volume_limit);
             Some(record.ok()??.limit)
         };
         NodeSlots {
@@ -129,7 +131,8 @@ fn slots(lens: Lens<'_>) -> Vec<NodeSlots> {
             is_registered: registration.is_some(),
         }
     };
-    let mut nodes = Vec::from_iter(view.hosts.names().map(of_node).filter(|it| it.is_registered || it.used > 0));
+    let mut nodes =
+        Vec::from_iter(view.hosts.names().map(of_node).filter(|it| it.is_registered || it.used > 0));
     let room = |it: &NodeSlots| i64::from(it.limit.unwrap_or(u32::MAX)) - it.used as i64;
     nodes.sort_by_key(room);
     nodes
@@ -142,7 +145,8 @@ fn pending(lens: Lens<'_>) -> Vec<Pending> {
         since: outlook.since,
         waiting_for: outlook.problem.filter(|it| it.severity() != Severity::Silent).map(|it| it.to_string()),
     };
-    let mut pending = Vec::from_iter(Outlook::all(lens.view, &lens.inspector.cluster_id).into_iter().map(describe));
+    let mut pending =
+        Vec::from_iter(Outlook::all(lens.view, &lens.inspector.cluster_id).into_iter().map(describe));
     pending.sort_by_key(|work| work.since.unwrap_or(Timestamp::MAX));
     pending
 }

@@ -21,9 +21,9 @@ use super::{
     sizes::{Drift, Drifts},
 };
 use crate::{
+    cache::View,
     dispatch::Urgency,
     objects::{Key, Object, SecretRef, VolumeAttachment},
-    cache::View,
     problem::{Holder, Problem},
     queue::Queue,
     report::{Activity, Reason, Success},

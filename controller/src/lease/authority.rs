@@ -1,4 +1,10 @@
-use std::{future::poll_fn, pin::pin, sync::atomic::{AtomicBool, Ordering}, task::Poll, time::Duration};
+use std::{
+    future::poll_fn,
+    pin::pin,
+    sync::atomic::{AtomicBool, Ordering},
+    task::Poll,
+    time::Duration,
+};
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -38,7 +44,9 @@ impl Authority {
             until: until.into(),
             lapses_at: until.into(),
             changes_in_flight: TaskTracker::new(),
-            predecessor: Predecessor::None, is_onlooker: false, is_finishing: AtomicBool::new(false),
+            predecessor: Predecessor::None,
+            is_onlooker: false,
+            is_finishing: AtomicBool::new(false),
             unanswered_at: unanswered_at.into(),
         }
     }

@@ -16,7 +16,10 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 pub use self::stand_down::StandDown;
 use self::vacancy::{Vacancy, key_of};
-pub(crate) use self::{authority::{Authority, Predecessor}, vacancy::{duration_of, holder_of}};
+pub(crate) use self::{
+    authority::{Authority, Predecessor},
+    vacancy::{duration_of, holder_of},
+};
 use crate::{
     Environment, Settings,
     kube_api::{ApiError, timely},
@@ -63,7 +66,7 @@ pub(crate) struct Elector {
     unanswered_at: Option<Instant>,
     predecessor: Predecessor,
     /// As of the last round.
- is_finishing: bool,
+    is_finishing: bool,
 }
 
 impl Elector {
@@ -78,7 +81,8 @@ impl Elector {
             held: BTreeMap::new(),
             deposed: None,
             unanswered_at: None,
-            predecessor: Predecessor::None, is_finishing: false,
+            predecessor: Predecessor::None,
+            is_finishing: false,
             sidecar_namespaces: settings.sidecar_namespaces.clone(),
         }
     }
@@ -156,7 +160,7 @@ impl Elector {
             match timeout_at(authority.expiry(), renewal).await {
                 Ok(Ok(expiry)) => {
                     authority.extend(expiry);
- authority.set_finishing(self.is_finishing);
+                    authority.set_finishing(self.is_finishing);
                     pause = self.duration / 5;
                 }
                 Ok(Err(end @ (Setback::Held { .. } | Setback::StoodDown))) => return end,
@@ -273,8 +277,8 @@ impl Elector {
     async fn take(&mut self, mut lease: Lease) -> Result<(), ApiError> {
         let (key, now) = (key_of(&lease), MicroTime(self.env.clock.now()));
         if lease.metadata.resource_version.is_some() && !self.held.contains_key(&key) {
- self.predecessor = self.predecessor.max(Predecessor::Unknown);
-}
+            self.predecessor = self.predecessor.max(Predecessor::Unknown);
+        }
         if holder_of(&lease).is_some_and(|holder| holder != self.identity) {
             self.unanswered_at = Some(Instant::now());
         }

@@ -69,8 +69,8 @@ impl Meta {
 
     /// When it was deleted, or else created.
     pub(crate) fn asked_at(&self) -> Option<Timestamp> {
- self.deletion_timestamp.unwrap_or(self.creation_timestamp).time()
- }
+        self.deletion_timestamp.unwrap_or(self.creation_timestamp).time()
+    }
 
     /// An empty annotation counts as none.
     pub(crate) fn annotation(&self, key: &str) -> Option<&str> {

@@ -18,12 +18,12 @@ use serde::{Deserialize, Deserializer, de::DeserializeOwned};
 
 pub(crate) use self::{
     affinity::zones,
-    moment::Moment,
     attachment::VolumeAttachment,
     claim::{Claim, SourceKey, volume_mode},
     class::{AttributesClass, Class, LabelValues, TopologyTerm},
     compact::{List, Pairs, Text},
     meta::{Key, Meta},
+    moment::Moment,
     node::{CsiNode, Node, NodeUse},
     salvage::salvage,
     snapshot::{Content, SnapshotClass, VolumeSnapshot},

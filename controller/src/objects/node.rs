@@ -154,7 +154,7 @@ pub(crate) struct Registration {
 
 #[derive(Clone, Debug, Default, Deserialize)]
 pub(crate) struct Allocatable {
- pub(crate) count: Option<u32>,
+    pub(crate) count: Option<u32>,
 }
 
 impl Object for CsiNode {

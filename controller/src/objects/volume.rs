@@ -85,7 +85,7 @@ impl SecretRef {
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct VolumeStatus {
     pub(crate) phase: Text,
- pub(crate) last_phase_transition_time: Moment,
+    pub(crate) last_phase_transition_time: Moment,
 }
 
 impl Object for PersistentVolume {

@@ -3,8 +3,8 @@
 use async_trait::async_trait;
 
 use crate::{
-    AccountId, Call, Concern, Inventory, Device, Disk, DiskId, DiskName, DiskSpec, Error, Gatekeeper, Machine, MachineId,
-    Modification, MountKey, Operation, Reading, Segment, Size, Snapshotter, Volume,
+    AccountId, Call, Concern, Device, Disk, DiskId, DiskName, DiskSpec, Error, Gatekeeper, Inventory,
+    Machine, MachineId, Modification, MountKey, Operation, Reading, Segment, Size, Snapshotter, Volume,
 };
 
 /// A cloud, under one set of credentials.
@@ -72,7 +72,12 @@ pub trait Account: Send + Sync + 'static {
     }
 
     /// What only the cloud can say against taking a vendor's volume over, beyond that its disk exists. It only reads.
-    async fn concerns(&self, _call: Call<'_>, _disk: &DiskId, _volume: &Volume) -> Result<Vec<Concern>, Error> {
+    async fn concerns(
+        &self,
+        _call: Call<'_>,
+        _disk: &DiskId,
+        _volume: &Volume,
+    ) -> Result<Vec<Concern>, Error> {
         Ok(Vec::new())
     }
 

@@ -34,11 +34,11 @@ pub use gate::{Departure, Gatekeeper, Visit};
 pub use ids::{AccountId, Device, DiskId, DiskName, MachineId, Operation, SnapshotId, SnapshotName};
 pub use in_tree::{InTree, RetiredPlugin};
 pub use inventory::{Inventory, Owner, Premises, Stock, Stocked};
-pub use outline::{Concern, Outline};
 pub use node::{
     COPIED_FROM, Enrolment, FormatOptions, Hardware, Layout, Locator, NodeFacts, NodeRules, PUBLISHED_SIZE,
     Recognition,
 };
+pub use outline::{Concern, Outline};
 pub use provider::{
     AttachRules, Description, Driver, MachineUpdates, NodeIdentity, Places, Plan, Policy, Provider,
 };

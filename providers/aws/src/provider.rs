@@ -3,10 +3,11 @@
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use aws_sdk_ec2::config::{Builder, IdentityCache};
-use hawser_provider::{Outline, 
+use hawser_provider::{
     Account, AttachRules, Attachment, Description, Device, Disk, DiskId, DiskSpec, Driver, Error, ErrorClass,
-    InTree, MachineId, MachineUpdates, NodeIdentity, Operation, Origin, Places, Plan, Policy, Properties,
-    Provider, Ration, Secrets, Segment, Size, SnapshotId, SnapshotRules, SnapshotSpec, Source, Volume,
+    InTree, MachineId, MachineUpdates, NodeIdentity, Operation, Origin, Outline, Places, Plan, Policy,
+    Properties, Provider, Ration, Secrets, Segment, Size, SnapshotId, SnapshotRules, SnapshotSpec, Source,
+    Volume,
 };
 
 use crate::{
@@ -48,8 +49,8 @@ pub struct Ebs {
 
 impl Ebs {
     pub fn outline() -> Outline {
- Outline::of_disks(DRIVER.clone(), &AwsElasticBlockStore) 
-}
+        Outline::of_disks(DRIVER.clone(), &AwsElasticBlockStore)
+    }
 
     /// Takes the region, the endpoint and the SDK's default chain of credentials from the environment.
     /// Credentials are not loaded until the first request, and are then kept until they near their expiry.

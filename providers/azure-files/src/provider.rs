@@ -3,9 +3,10 @@
 use std::{sync::Arc, time::Duration};
 
 use hawser_azure::{Config, ConfigError};
-use hawser_provider::{Outline, 
-    Account, AttachRules, Description, Disk, DiskId, DiskSpec, Driver, Error, InTree, MachineUpdates, Places,
-    Plan, Policy, Provider, Ration, Secrets, Segment, SnapshotId, SnapshotRules, SnapshotSpec, Volume,
+use hawser_provider::{
+    Account, AttachRules, Description, Disk, DiskId, DiskSpec, Driver, Error, InTree, MachineUpdates,
+    Outline, Places, Plan, Policy, Provider, Ration, Secrets, Segment, SnapshotId, SnapshotRules,
+    SnapshotSpec, Volume,
 };
 
 use crate::{
@@ -38,8 +39,8 @@ pub struct AzureFiles {
 
 impl AzureFiles {
     pub fn outline() -> Outline {
- Outline { attaches: false, ..Outline::of_disks(DRIVER.clone(), &AzureFileSource) } 
-}
+        Outline { attaches: false, ..Outline::of_disks(DRIVER.clone(), &AzureFileSource) }
+    }
 
     /// No token is asked for until the first request.
     pub fn new(config: &Config) -> Result<Self, ConfigError> {

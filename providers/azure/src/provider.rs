@@ -2,10 +2,10 @@
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use hawser_provider::{Outline, 
+use hawser_provider::{
     Account, AttachRules, Attachment, Description, Device, Disk, DiskId, DiskSpec, Driver, Error, ErrorClass,
-    InTree, MachineId, MachineUpdates, NodeIdentity, Origin, Places, Plan, Policy, Properties, Provider,
-    Ration, Secrets, Segment, SnapshotId, SnapshotRules, SnapshotSpec, Source, Volume,
+    InTree, MachineId, MachineUpdates, NodeIdentity, Origin, Outline, Places, Plan, Policy, Properties,
+    Provider, Ration, Secrets, Segment, SnapshotId, SnapshotRules, SnapshotSpec, Source, Volume,
 };
 
 use crate::{
@@ -47,8 +47,8 @@ pub struct AzureDisk {
 
 impl AzureDisk {
     pub fn outline() -> Outline {
- Outline::of_disks(DRIVER.clone(), &AzureDiskSource) 
-}
+        Outline::of_disks(DRIVER.clone(), &AzureDiskSource)
+    }
 
     /// No token is asked for until the first request.
     pub fn new(config: Config) -> Result<Self, ConfigError> {

@@ -2,10 +2,10 @@
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use hawser_provider::{Outline, 
+use hawser_provider::{
     Account, AttachRules, Attachment, Description, Device, Disk, DiskId, DiskSpec, Driver, Error, InTree,
-    MachineId, MachineUpdates, NodeIdentity, Places, Plan, Policy, Properties, Provider, Ration, Secrets,
-    Segment, SnapshotId, SnapshotRules, SnapshotSpec, Source, Volume,
+    MachineId, MachineUpdates, NodeIdentity, Outline, Places, Plan, Policy, Properties, Provider, Ration,
+    Secrets, Segment, SnapshotId, SnapshotRules, SnapshotSpec, Source, Volume,
 };
 use hawser_provider_common::{ConfigError, Reloading};
 
@@ -56,8 +56,8 @@ pub struct Cinder {
 
 impl Cinder {
     pub fn outline() -> Outline {
- Outline::of_disks(driver(false), &InTreeCinder) 
-}
+        Outline::of_disks(driver(false), &InTreeCinder)
+    }
 
     /// `load` is called again from time to time, so that new credentials need no restart.
     pub fn new(
@@ -72,7 +72,9 @@ impl Cinder {
     }
 }
 
-fn driver(has_topology: bool) -> Driver { Driver { name: DRIVER, default_fs_type: Some("ext4"), has_topology, takes_secrets: true } }
+fn driver(has_topology: bool) -> Driver {
+    Driver { name: DRIVER, default_fs_type: Some("ext4"), has_topology, takes_secrets: true }
+}
 
 impl Provider for Cinder {
     fn driver(&self) -> &Driver {

@@ -2,10 +2,11 @@
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use hawser_provider::{Outline, 
+use hawser_provider::{
     Access, Account, AttachRules, Attachment, Description, Device, Disk, DiskId, DiskSpec, Driver, Error,
-    ErrorClass, InTree, Machine, MachineId, MachineUpdates, NodeIdentity, Places, Plan, Policy, Properties,
-    Provider, Ration, Secrets, Segment, SnapshotId, SnapshotRules, SnapshotSpec, Source, Volume, VolumeMode,
+    ErrorClass, InTree, Machine, MachineId, MachineUpdates, NodeIdentity, Outline, Places, Plan, Policy,
+    Properties, Provider, Ration, Secrets, Segment, SnapshotId, SnapshotRules, SnapshotSpec, Source, Volume,
+    VolumeMode,
 };
 
 use crate::{
@@ -50,8 +51,8 @@ pub struct PersistentDisk {
 
 impl PersistentDisk {
     pub fn outline() -> Outline {
- Outline::of_disks(DRIVER.clone(), &GcePersistentDisk) 
-}
+        Outline::of_disks(DRIVER.clone(), &GcePersistentDisk)
+    }
 
     /// Asks the metadata server for the project and the zone if `config` lacks them. Credentials that are
     /// well-formed but wrong show on the first request.

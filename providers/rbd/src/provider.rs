@@ -1,9 +1,9 @@
 use std::{sync::Arc, time::Duration};
 
-use hawser_provider::{Outline, 
+use hawser_provider::{
     Account, AttachRules, Description, Disk, DiskId, DiskSpec, Driver, Error, InTree, MachineUpdates, Origin,
-    Places, Plan, Policy, Provider, Ration, RetiredPlugin, Secrets, Segment, SnapshotId, SnapshotRules,
-    SnapshotSpec, Source, Volume,
+    Outline, Places, Plan, Policy, Provider, Ration, RetiredPlugin, Secrets, Segment, SnapshotId,
+    SnapshotRules, SnapshotSpec, Source, Volume,
 };
 use hawser_provider_common::ConfigError;
 
@@ -21,7 +21,11 @@ use crate::{
 pub(crate) const CLUSTER: &str = "clusterID";
 pub(crate) const POOL: &str = "pool";
 
-const RETIRED: RetiredPlugin = RetiredPlugin { plugin: "kubernetes.io/rbd", field: "rbd", advice: "Set the volume to Retain, and write a static CSI volume for the same image" };
+const RETIRED: RetiredPlugin = RetiredPlugin {
+    plugin: "kubernetes.io/rbd",
+    field: "rbd",
+    advice: "Set the volume to Retain, and write a static CSI volume for the same image",
+};
 
 pub struct Rbd {
     ceph: Arc<Ceph>,

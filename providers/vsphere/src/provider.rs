@@ -2,10 +2,10 @@
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use hawser_provider::{Outline, 
+use hawser_provider::{
     Account, AttachRules, Attachment, Description, Device, Disk, DiskId, DiskSpec, Driver, Error, InTree,
-    MachineId, MachineUpdates, NodeIdentity, Places, Plan, Policy, Properties, Provider, Ration, Secrets,
-    Segment, SnapshotId, SnapshotRules, SnapshotSpec, Source, Volume,
+    MachineId, MachineUpdates, NodeIdentity, Outline, Places, Plan, Policy, Properties, Provider, Ration,
+    Secrets, Segment, SnapshotId, SnapshotRules, SnapshotSpec, Source, Volume,
 };
 use hawser_provider_common::{ConfigError, Reloading};
 
@@ -43,8 +43,8 @@ pub struct Vsphere {
 
 impl Vsphere {
     pub fn outline() -> Outline {
- Outline::of_disks(driver(false), &VsphereVolume::USUAL) 
-}
+        Outline::of_disks(driver(false), &VsphereVolume::USUAL)
+    }
 
     /// `load` is called again while Hawser runs. The list of vCenters and the topology stay as they first were.
     pub fn new(
@@ -70,7 +70,9 @@ impl Vsphere {
     }
 }
 
-fn driver(has_topology: bool) -> Driver { Driver { name: DRIVER, default_fs_type: Some("ext4"), has_topology, takes_secrets: false } }
+fn driver(has_topology: bool) -> Driver {
+    Driver { name: DRIVER, default_fs_type: Some("ext4"), has_topology, takes_secrets: false }
+}
 
 impl Provider for Vsphere {
     fn driver(&self) -> &Driver {

@@ -72,6 +72,14 @@ impl Adapter for Ec2 {
         self.create_volume(NewVolume::new(Self::ZONES[0], 10)).unwrap()
     }
 
+    fn outline() -> hawser_provider::Outline {
+        hawser_aws::Ebs::outline()
+    }
+
+    fn add_vendors_disk(&self, volume: &str, zone: usize) -> String {
+        unimplemented!("{volume} {zone}")
+    }
+
     fn remove_disk(&self, handle: &str) {
         self.delete_volume(handle).unwrap();
     }

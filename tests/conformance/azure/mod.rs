@@ -95,6 +95,14 @@ impl Adapter for Arm {
         self.create_disk(NewDisk::new(format!("Old-{}", self.disks().len()), Some("1"), 10)).unwrap()
     }
 
+    fn outline() -> hawser_provider::Outline {
+        hawser_azure::AzureDisk::outline()
+    }
+
+    fn add_vendors_disk(&self, volume: &str, zone: usize) -> String {
+        unimplemented!("{volume} {zone}")
+    }
+
     fn remove_disk(&self, handle: &str) {
         self.delete_disk(handle).unwrap();
     }

@@ -113,6 +113,14 @@ impl Adapter for StorageAccounts {
         azure_files::handle(&self.add_share(ACCOUNT, &provisioned_name(self.shares().len()), 10).unwrap())
     }
 
+    fn outline() -> hawser_provider::Outline {
+        hawser_azure_files::AzureFiles::outline()
+    }
+
+    fn add_vendors_disk(&self, volume: &str, zone: usize) -> String {
+        unimplemented!("{volume} {zone}")
+    }
+
     fn remove_disk(&self, handle: &str) {
         let share = azure_files::share(self, handle).unwrap();
         self.remove_share(&share.account, &share.name);

@@ -1,12 +1,14 @@
 //! The cases, and how they are run.
 
 mod absences;
+mod audit;
 mod bulk;
 mod copies;
 mod faults;
 mod in_tree;
 mod life;
 mod repeats;
+mod takeover;
 
 use std::{
     marker::PhantomData,
@@ -42,7 +44,13 @@ impl<C: Adapter> Cases<C> {
                 .and("denied changes", faults::each_change_is_denied::<C>)
                 .and("denied reads", faults::reads_are_denied::<C>)
                 .and("abandoned create", faults::a_claim_goes_while_its_create_is_unanswered::<C>)
-                .and("missing disk", absences::a_missing_disk::<C>);
+                .and("missing disk", absences::a_missing_disk::<C>)
+                .and("audit: disks", audit::each_disk_is_told_by_its_marks_and_nothing_is_changed::<C>)
+                .and("audit: denied", audit::what_cannot_be_read_is_not_reported_as_missing::<C>)
+                .and(
+                    "takeover: half-made disk",
+                    takeover::a_vendors_half_made_disk_is_adopted_from_any_zone::<C>,
+                );
         // With slow replies, the first change ends between the repeat's own reads and its request.
         for latency in [Duration::ZERO, DELAY * 2 / 5, DELAY * 2 / 3] {
             let name = format!("every call repeated, with replies after {latency:?}");
@@ -97,6 +105,7 @@ impl<C: Attaches> Cases<C> {
         self.and("missing machine", absences::a_missing_machine::<C>)
             .and("full machine", absences::a_full_machine::<C>)
             .and("paging", bulk::small_and_empty_pages_hide_nothing::<C>)
+            .and("audit: attachments", audit::one_sided_attachments_show_through_awkward_pages::<C>)
             .and("bulk verify", bulk::a_verify_round_takes_few_calls::<C>)
             .and("resize from outside", bulk::verify_publishes_a_size_that_was_changed_from_outside::<C>)
     }
@@ -123,6 +132,7 @@ impl<C: Migrates> Cases<C> {
 impl<C: Copies> Cases<C> {
     pub(crate) fn snapshots(self) -> Self {
         self.and("copies: retain", copies::a_snapshot_from_elsewhere_is_served_and_a_retained_one_stays::<C>)
+            .and("audit: snapshots", audit::only_this_clusters_unnamed_snapshot_is_an_orphan::<C>)
             .and("copies: lost replies", copies::lost_replies_make_no_second_snapshot::<C>)
             .and(
                 "copies: abandoned",

@@ -109,6 +109,14 @@ impl Adapter for OpenStack {
         self.add_volume("old", Self::ZONES[0], 10).unwrap()
     }
 
+    fn outline() -> hawser_provider::Outline {
+        hawser_cinder::Cinder::outline()
+    }
+
+    fn add_vendors_disk(&self, volume: &str, zone: usize) -> String {
+        unimplemented!("{volume} {zone}")
+    }
+
     fn remove_disk(&self, handle: &str) {
         self.remove_volume(handle).unwrap();
     }

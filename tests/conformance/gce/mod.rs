@@ -88,6 +88,14 @@ impl Adapter for Gce {
         self.create_disk(NewDisk::new(format!("old-{}", self.disks().len()), Self::ZONES[0], 10)).unwrap()
     }
 
+    fn outline() -> hawser_provider::Outline {
+        hawser_gce::PersistentDisk::outline()
+    }
+
+    fn add_vendors_disk(&self, volume: &str, zone: usize) -> String {
+        unimplemented!("{volume} {zone}")
+    }
+
     fn remove_disk(&self, handle: &str) {
         self.delete_disk(handle).unwrap();
     }

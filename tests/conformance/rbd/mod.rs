@@ -130,6 +130,14 @@ impl Adapter for Ceph {
         name
     }
 
+    fn outline() -> hawser_provider::Outline {
+        hawser_rbd::Rbd::outline(&Default::default()).unwrap()
+    }
+
+    fn add_vendors_disk(&self, volume: &str, zone: usize) -> String {
+        unimplemented!("{volume} {zone}")
+    }
+
     fn remove_disk(&self, handle: &str) {
         self.administer(&format!("rbd rm {}", spec_of(self, handle))).unwrap();
     }

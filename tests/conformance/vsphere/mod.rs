@@ -120,6 +120,14 @@ impl Adapter for VCenter {
         id
     }
 
+    fn outline() -> hawser_provider::Outline {
+        hawser_vsphere::Vsphere::outline()
+    }
+
+    fn add_vendors_disk(&self, volume: &str, zone: usize) -> String {
+        unimplemented!("{volume} {zone}")
+    }
+
     fn remove_disk(&self, handle: &str) {
         self.delete_disk(handle).unwrap();
     }

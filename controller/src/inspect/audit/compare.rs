@@ -60,14 +60,17 @@ impl Comparer<'_> {
         let before = self.so_far.findings.len();
         match seen {
             // Its object is about to follow it.
-            None if pv.status.phase == "Released" && pv.spec.persistent_volume_reclaim_policy == "Delete" => {}
+            None if pv.status.phase == "Released" && pv.spec.persistent_volume_reclaim_policy == "Delete" => {
+            }
             None => {
                 let evidence = format!("the cloud has no disk {id}; it serves {whose}");
                 self.report(MissingDisk, pv.subject(), capacity, None, evidence);
             }
             Some(disk) => {
                 let is_resizing = claim.is_some_and(|claim| claim.requested_size().ok() > capacity);
-                if let Some(capacity) = capacity.filter(|capacity| !is_resizing && differs(*capacity, disk.size)) {
+                if let Some(capacity) =
+                    capacity.filter(|capacity| !is_resizing && differs(*capacity, disk.size))
+                {
                     let evidence = format!("disk {id} has {}; it serves {whose}", disk.size);
                     self.report(SizeDiffers, pv.subject(), Some(capacity), None, evidence);
                 }
@@ -102,7 +105,13 @@ impl Comparer<'_> {
                 Some(node) => format!("node {node} ({}), with no VolumeAttachment", held.machine),
                 None => format!("{}, a machine outside this cluster", held.machine),
             };
-            self.report(AttachedOnlyInCloud, &disk.id, None, None, format!("the disk of {whose} is on {place}"));
+            self.report(
+                AttachedOnlyInCloud,
+                &disk.id,
+                None,
+                None,
+                format!("the disk of {whose} is on {place}"),
+            );
         }
     }
 
@@ -141,7 +150,9 @@ impl Comparer<'_> {
     fn snapshots(&mut self) {
         let (lens, evidence) = (self.lens, self.evidence);
         let view = lens.view;
-        for content in view.contents.values().filter(|it| it.status.ready_to_use && !it.metadata.is_deleting()) {
+        for content in
+            view.contents.values().filter(|it| it.status.ready_to_use && !it.metadata.is_deleting())
+        {
             if let Some(id) = snapshot_of(lens, content).filter(|id| evidence.is_snapshot_gone(id)) {
                 let owner = content.spec.volume_snapshot_ref.key();
                 let evidence = format!("the cloud has no snapshot {id}; it serves VolumeSnapshot {owner}");
@@ -192,8 +203,14 @@ impl Comparer<'_> {
         let (lens, view) = (self.lens, self.lens.view);
         let cluster_id = &lens.inspector.cluster_id;
         for claim in view.cache.claims.values().filter(|claim| claim.metadata.is_deleting()) {
-            let named = claim.metadata.annotation(names::STORAGE_PROVISIONER).is_some_and(|it| view.answers_to(it));
-            if named || view.volumes.named(&claim.spec.volume_name).is_some_and(|pv| pv.is_served_by(lens.driver())) {
+            let named =
+                claim.metadata.annotation(names::STORAGE_PROVISIONER).is_some_and(|it| view.answers_to(it));
+            if named
+                || view
+                    .volumes
+                    .named(&claim.spec.volume_name)
+                    .is_some_and(|pv| pv.is_served_by(lens.driver()))
+            {
                 self.stuck(&**claim, stuck_after, || Outlook::of_claim(view, claim, cluster_id));
             }
         }
@@ -209,9 +226,12 @@ impl Comparer<'_> {
     fn stuck(&mut self, object: &impl Object, after: Duration, outlook: impl FnOnce() -> Option<Outlook>) {
         let (meta, now) = (object.meta(), self.lens.inspector.now);
         let is_overdue = |at: &Timestamp| now >= *at && now.duration_since(*at).unsigned_abs() >= after;
-        let Some(since) = meta.deletion_timestamp.and_then(|moment| moment.time()).filter(is_overdue) else { return };
+        let Some(since) = meta.deletion_timestamp.and_then(|moment| moment.time()).filter(is_overdue) else {
+            return;
+        };
         let cause = outlook().and_then(|it| it.problem).map(|it| format!("; {it}")).unwrap_or_default();
-        let evidence = format!("deleted, but held by {}{cause}", Vec::from_iter(meta.finalizers.iter()).join(", "));
+        let evidence =
+            format!("deleted, but held by {}{cause}", Vec::from_iter(meta.finalizers.iter()).join(", "));
         self.report(StuckFinalizer, object.subject(), None, Some(since), evidence);
     }
 
@@ -231,5 +251,6 @@ impl Comparer<'_> {
 
 /// Clouds round up to whole GiB, and some do not say.
 fn differs(capacity: Size, actual: Size) -> bool {
-    actual.bytes() > 0 && (actual < capacity || actual.in_units_of(Size::GIB) > capacity.in_units_of(Size::GIB))
+    actual.bytes() > 0
+        && (actual < capacity || actual.in_units_of(Size::GIB) > capacity.in_units_of(Size::GIB))
 }

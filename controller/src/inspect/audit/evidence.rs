@@ -6,9 +6,7 @@ use std::{
 };
 
 use futures::future::join_all;
-use hawser_provider::{
-    AccountId, Disk, DiskId, Premises, Properties, Snapshot, SnapshotId, Stock, Stocked,
-};
+use hawser_provider::{AccountId, Disk, DiskId, Premises, Properties, Snapshot, SnapshotId, Stock, Stocked};
 
 use crate::{
     dispatch::Cloud,
@@ -43,7 +41,8 @@ impl Evidence {
         let mut accounts = BTreeMap::<AccountId, (Arc<Cloud>, &Option<SecretRef>, Named)>::new();
         for (secret, own) in &named {
             let Some(cloud) = lens.cloud(secret.as_ref()).await else { continue };
-            let (.., all) = accounts.entry(cloud.account().id().clone()).or_insert((cloud, secret, Named::default()));
+            let (.., all) =
+                accounts.entry(cloud.account().id().clone()).or_insert((cloud, secret, Named::default()));
             all.classes.extend_from_slice(&own.classes);
             all.disks.extend_from_slice(&own.disks);
             all.snapshots.extend_from_slice(&own.snapshots);
@@ -59,9 +58,12 @@ impl Evidence {
         }
 
         // A listing that lacks a disk proves nothing.
-        let disks = named.values().flat_map(|named| &named.disks).filter(|id| !evidence.disks.contains_key(id));
-        let snapshots =
-            named.values().flat_map(|named| &named.snapshots).filter(|id| !evidence.snapshots.contains_key(id));
+        let disks =
+            named.values().flat_map(|named| &named.disks).filter(|id| !evidence.disks.contains_key(id));
+        let snapshots = named
+            .values()
+            .flat_map(|named| &named.snapshots)
+            .filter(|id| !evidence.snapshots.contains_key(id));
         let (disks, snapshots) = (disks.cloned().collect(), snapshots.cloned().collect());
         evidence.read_again(lens, &disks, &snapshots).await;
         evidence

@@ -79,7 +79,9 @@ impl FindingKind {
         match self {
             Self::MissingDisk => "Restore the disk from a backup, or delete the claim",
             Self::MissingSnapshot => "Delete the VolumeSnapshot, since it cannot be restored",
-            Self::AttachedOnlyInCluster => "Run hawser why on the claim. Its pod has lost the disk, and needs a restart",
+            Self::AttachedOnlyInCluster => {
+                "Run hawser why on the claim. Its pod has lost the disk, and needs a restart"
+            }
             Self::AttachedOnlyInCloud => "Detach the disk in the cloud once nothing on that machine uses it",
             Self::SizeDiffers => "If the disk is the larger, raise the claim's request to its size",
             Self::StuckFinalizer => "Run hawser why on it. Removing a finalizer by hand can leak a disk",
@@ -100,7 +102,12 @@ impl Inspector {
         for lens in self.lenses() {
             let evidence = Evidence::gather(lens).await;
             let (disks, snapshots) = (evidence.disks.len(), evidence.snapshots.len());
-            checked.push(Checked { driver: lens.driver(), volumes: lens.volumes().count(), disks, snapshots });
+            checked.push(Checked {
+                driver: lens.driver(),
+                volumes: lens.volumes().count(),
+                disks,
+                snapshots,
+            });
             gathered.push(evidence);
         }
         let mut compared = self.compare(&gathered, stuck_after);
@@ -115,7 +122,9 @@ impl Inspector {
             let identify = |finding: &Finding| (finding.kind, finding.driver, finding.object.clone());
             let suspected = BTreeSet::from_iter(compared.iter().flat_map(|it| &it.findings).map(identify));
             compared = self.compare(&gathered, stuck_after);
-            compared.iter_mut().for_each(|it| it.findings.retain(|found| suspected.contains(&identify(found))));
+            compared
+                .iter_mut()
+                .for_each(|it| it.findings.retain(|found| suspected.contains(&identify(found))));
         }
 
         let notes = compared.iter_mut().filter_map(|comparison| comparison.note.take()).collect();
@@ -126,6 +135,9 @@ impl Inspector {
     }
 
     fn compare(&self, gathered: &[Evidence], stuck_after: Duration) -> Vec<Comparison> {
-        self.lenses().zip(gathered).map(|(lens, evidence)| Comparison::of(lens, evidence, stuck_after)).collect()
+        self.lenses()
+            .zip(gathered)
+            .map(|(lens, evidence)| Comparison::of(lens, evidence, stuck_after))
+            .collect()
     }
 }

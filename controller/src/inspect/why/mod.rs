@@ -96,12 +96,15 @@ impl Inspector {
             let verdict = trail.diagnose().await;
             (trail.lens.map(|lens| lens.driver()), Chain { links: trail.links(verdict.as_ref()), verdict })
         };
-        let (drivers, chains): (Vec<_>, Vec<_>) = stream::iter(starts).map(follow).buffered(TRAILS_AT_ONCE).unzip().await;
+        let (drivers, chains): (Vec<_>, Vec<_>) =
+            stream::iter(starts).map(follow).buffered(TRAILS_AT_ONCE).unzip().await;
         for (driver, leadership) in leaders.iter().filter(|(driver, _)| drivers.contains(&Some(*driver))) {
             notes.extend(match leadership.acting {
                 Actor::Hawser => None,
                 Actor::Vendor => Some(format!("The vendor's controller acts for {driver}")),
-                Actor::Both => Some(format!("Both Hawser and the vendor's controller act for {driver}. Stop one")),
+                Actor::Both => {
+                    Some(format!("Both Hawser and the vendor's controller act for {driver}. Stop one"))
+                }
                 Actor::Nobody => Some(format!("No controller acts for {driver}")),
             });
         }
@@ -112,7 +115,8 @@ impl Inspector {
         let missing = |kind, key: &Key| InspectError::NotFound(format!("{kind} {key}"));
         match target {
             Target::Pod { namespace, name } => {
-                let pod = timely(Api::<Pod>::namespaced(self.client.clone(), namespace).get_opt(name)).await?;
+                let pod =
+                    timely(Api::<Pod>::namespaced(self.client.clone(), namespace).get_opt(name)).await?;
                 let starts = Start::all_of(&pod.ok_or_else(|| missing("pod", &Key::new(namespace, name)))?);
                 notes.extend(starts.is_empty().then(|| "The pod has no PersistentVolumeClaim".into()));
                 Ok(starts)
@@ -123,7 +127,8 @@ impl Inspector {
                 Ok(self.starts_around(Some(key), &claim.spec.volume_name).await)
             }
             Target::Volume(name) => {
-                let pv = self.cache.volumes.named(name).ok_or_else(|| missing("volume", &Key::cluster(name)))?;
+                let pv =
+                    self.cache.volumes.named(name).ok_or_else(|| missing("volume", &Key::cluster(name)))?;
                 let claim = self.cache.claim_of(pv).map(|claim| claim.metadata.key());
                 Ok(self.starts_around(claim, name).await)
             }
@@ -133,7 +138,10 @@ impl Inspector {
                     return Err(missing("node", &Key::cluster(name)));
                 }
                 notes.extend(starts.is_empty().then(|| "No volume is on the node, or wanted there".into()));
-                for lens in self.lenses().filter(|lens| lens.view.hosts.get(name).is_some_and(|it| it.node_id.is_none())) {
+                for lens in self
+                    .lenses()
+                    .filter(|lens| lens.view.hosts.get(name).is_some_and(|it| it.node_id.is_none()))
+                {
                     notes.push(format!("{}: {}", lens.driver(), Problem::NodeUnregistered(name.clone())));
                 }
                 Ok(starts)
@@ -164,7 +172,12 @@ impl Inspector {
         for pv in attachments.filter_map(|one| self.cache.volumes.named(one.volume_name()?)) {
             let claim = self.cache.claim_of(pv).map(|claim| claim.metadata.key());
             if claim.is_none() || starts.iter().all(|start| start.claim != claim) {
-                starts.push(Start { pod: None, claim, volume: Some(pv.name().into()), node: Some(node.into()) });
+                starts.push(Start {
+                    pod: None,
+                    claim,
+                    volume: Some(pv.name().into()),
+                    node: Some(node.into()),
+                });
             }
         }
         starts

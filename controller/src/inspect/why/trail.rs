@@ -23,7 +23,9 @@ pub(super) struct Start {
 
 impl Start {
     pub(super) fn all_of(pod: &Pod) -> Vec<Self> {
-        pods::claims_of(pod).map(|claim| Self { claim: Some(claim), ..Self::default() }.for_pod(pod)).collect()
+        pods::claims_of(pod)
+            .map(|claim| Self { claim: Some(claim), ..Self::default() }.for_pod(pod))
+            .collect()
     }
 
     pub(super) fn for_pod(self, pod: &Pod) -> Self {
@@ -57,7 +59,9 @@ impl<'a> Trail<'a> {
         let pv = volume.and_then(|name| cache.volumes.named(name));
         let driver = match pv {
             Some(pv) => pv.spec.csi.as_ref().map(|csi| csi.driver.as_str()),
-            None => claim.and_then(|claim| cache.classes.named(claim.class_name())).map(|it| it.provisioner.as_str()),
+            None => claim
+                .and_then(|claim| cache.classes.named(claim.class_name()))
+                .map(|it| it.provisioner.as_str()),
         };
         let lens = driver.and_then(|driver| inspector.lens(driver));
         let node = start.node.or_else(|| claim.filter(|it| it.is_unbound())?.selected_node().map(Into::into));
@@ -111,7 +115,10 @@ impl<'a> Trail<'a> {
 
     fn claim_link(&self, key: &Key) -> Link {
         let Some(claim) = self.claim else { return link(Part::Claim, key, false, ["does not exist".into()]) };
-        let (asked, has) = (claim.requested_size().ok(), claim.status.capacity.storage.as_ref().and_then(|it| it.size().ok()));
+        let (asked, has) = (
+            claim.requested_size().ok(),
+            claim.status.capacity.storage.as_ref().and_then(|it| it.size().ok()),
+        );
         let size = match (has, asked) {
             (Some(has), Some(asked)) if has < asked => format!("{has}, growing to {asked}"),
             _ => has.or(asked).map(|size| size.to_string()).unwrap_or_default(),
@@ -123,15 +130,22 @@ impl<'a> Trail<'a> {
 
     fn volume_link(&self) -> Link {
         let Some(pv) = self.pv else { return link(Part::Volume, "", false, ["none".into()]) };
-        let driver = pv.spec.csi.as_ref().filter(|_| self.lens.is_none()).map(|csi| format!("driver {}", csi.driver));
+        let driver =
+            pv.spec.csi.as_ref().filter(|_| self.lens.is_none()).map(|csi| format!("driver {}", csi.driver));
         let policy = format!("policy {}", pv.spec.persistent_volume_reclaim_policy);
-        let facts = [phase(&**pv, &pv.status.phase), zones(&pv.spec.node_affinity.places()), policy, driver.unwrap_or_default()];
+        let facts = [
+            phase(&**pv, &pv.status.phase),
+            zones(&pv.spec.node_affinity.places()),
+            policy,
+            driver.unwrap_or_default(),
+        ];
         link(Part::Volume, pv.name(), true, facts)
     }
 
     fn attachment_link(&self) -> Option<Link> {
         let Some(attachment) = self.attachment else {
-            let is_due = self.needs_attachment() && self.pod.as_deref().is_some_and(|pod| !pods::has_ended(pod));
+            let is_due =
+                self.needs_attachment() && self.pod.as_deref().is_some_and(|pod| !pods::has_ended(pod));
             return is_due.then(|| link(Part::Attachment, "", false, ["none".into()]));
         };
         let state = match (attachment.metadata.is_deleting(), attachment.status.attached) {
@@ -154,7 +168,8 @@ impl<'a> Trail<'a> {
         let readiness = self.node_use.as_ref().map_or("", |_| if is_ready { "Ready" } else { "NotReady" });
         let machine = self.lens.and_then(|lens| lens.view.hosts.get(name)?.machine.as_ref().ok());
         let machine = machine.and_then(|id| id.as_str().rsplit('/').next()).filter(|id| id != name);
-        let facts = [readiness.into(), zones(&[node.metadata.labels.to_map()]), machine.unwrap_or_default().into()];
+        let facts =
+            [readiness.into(), zones(&[node.metadata.labels.to_map()]), machine.unwrap_or_default().into()];
         Some(link(Part::Node, name, is_ready, facts))
     }
 
@@ -163,7 +178,12 @@ impl<'a> Trail<'a> {
             return self.pv.is_none().then(|| link(Part::Disk, "", false, ["none".into()]));
         };
         let disk = match &self.disk {
-            None => return Some(Link { health: Health::Unknown, ..link(Part::Disk, id, false, ["not read".into()]) }),
+            None => {
+                return Some(Link {
+                    health: Health::Unknown,
+                    ..link(Part::Disk, id, false, ["not read".into()])
+                });
+            }
             Some(None) => return Some(link(Part::Disk, id, false, ["does not exist".into()])),
             Some(Some(disk)) => disk,
         };
@@ -185,7 +205,10 @@ impl<'a> Trail<'a> {
 impl Inspector {
     pub(super) async fn node_use(&self, name: &str) -> Option<NodeUse> {
         let key = self.cache.nodes.named(name)?.metadata.key();
-        kube_api::fetch(&self.client, &key).await.map_err(|error| self.miss(format!("nodes: {error}"))).ok()?
+        kube_api::fetch(&self.client, &key)
+            .await
+            .map_err(|error| self.miss(format!("nodes: {error}")))
+            .ok()?
     }
 }
 

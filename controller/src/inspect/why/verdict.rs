@@ -34,7 +34,13 @@ pub enum Evidence {
 
 impl Verdict {
     pub(super) fn blocked(part: Part, cause: impl Into<String>, next: impl Into<String>) -> Self {
-        Self { part, health: Health::Blocked, cause: cause.into(), next: next.into(), evidence: Evidence::Cluster }
+        Self {
+            part,
+            health: Health::Blocked,
+            cause: cause.into(),
+            next: next.into(),
+            evidence: Evidence::Cluster,
+        }
     }
 
     pub(super) fn waiting(part: Part, cause: impl Into<String>) -> Self {
@@ -53,8 +59,12 @@ impl Verdict {
     pub(super) fn of(part: Part, problem: &Problem) -> Self {
         use Problem::*;
         let part = match problem {
-            NodeUnregistered(_) | NodeFull { .. } | NodeCrowded(_) | MachineGone(_) | NodeNotAllowed(_) => Part::Node,
-            DiskGone(_) | DiskUnusable(_) | HeldElsewhere { .. } | WrongDevice { .. } | BeingDetached(_) => Part::Disk,
+            NodeUnregistered(_) | NodeFull { .. } | NodeCrowded(_) | MachineGone(_) | NodeNotAllowed(_) => {
+                Part::Node
+            }
+            DiskGone(_) | DiskUnusable(_) | HeldElsewhere { .. } | WrongDevice { .. } | BeingDetached(_) => {
+                Part::Disk
+            }
             _ => part,
         };
         match problem.severity() {

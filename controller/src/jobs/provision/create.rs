@@ -42,8 +42,9 @@ impl Provision {
             return self.adopt(&cloud, order, intent, &search.disks, memory).await;
         }
         let differs = |open: Intent| (open.attempt, &open.placement) != (intent.attempt, &intent.placement);
-        let may_double =
-            !self.cx.provider.create_is_repeatable() || memory.follows_a_vendor || self.open_attempt(&order.claim).is_some_and(differs);
+        let may_double = !self.cx.provider.create_is_repeatable()
+            || memory.follows_a_vendor
+            || self.open_attempt(&order.claim).is_some_and(differs);
         if !search.complete && may_double {
             return Err(Problem::Confirming);
         }

@@ -70,7 +70,14 @@ impl Provision {
     }
 
     /// Looks in every other place, if `search` found nothing.
-    pub(super) async fn widen(&self, search: Search, cloud: &Cloud, claim: &Claim, intent: &Intent, memory: &Memory) -> Result<Search, Problem> {
+    pub(super) async fn widen(
+        &self,
+        search: Search,
+        cloud: &Cloud,
+        claim: &Claim,
+        intent: &Intent,
+        memory: &Memory,
+    ) -> Result<Search, Problem> {
         if !search.disks.is_empty() || intent.placement().is_empty() {
             return Ok(search);
         }

@@ -31,8 +31,8 @@ pub(crate) use self::{decide::has_its_volume, rehearsal::rehearse};
 use super::Context;
 use crate::{
     cache::View,
- kube_api::Part,
- lease::Predecessor,
+    kube_api::Part,
+    lease::Predecessor,
     names,
     objects::{Claim, CsiNode, Key, Node, Object, SecretRef, Text, zones},
     problem::Problem,
@@ -58,13 +58,18 @@ pub(super) struct Memory {
     /// The last step wrote the intent, which proves it current. A cache that lags can show one long withdrawn.
     just_recorded: bool,
     /// A vendor's controller may have just asked for the disk, under another token and in any place.
- follows_a_vendor: bool,
+    follows_a_vendor: bool,
 }
 
 impl Default for Memory {
     /// Of an attempt that we did not see begin, assume the worst.
     fn default() -> Self {
-        Self { last_sent: Some(Instant::now()), only_the_operation: false, just_recorded: false, follows_a_vendor: false }
+        Self {
+            last_sent: Some(Instant::now()),
+            only_the_operation: false,
+            just_recorded: false,
+            follows_a_vendor: false,
+        }
     }
 }
 
@@ -118,7 +123,9 @@ impl Provision {
     }
 
     fn is_inherited(&self, claim: &Claim, intent: &Intent) -> bool {
-        intent.attempt == 1 && self.cx.kube.authority.predecessor != Predecessor::None && self.inherited.contains(&claim.metadata.uid)
+        intent.attempt == 1
+            && self.cx.kube.authority.predecessor != Predecessor::None
+            && self.inherited.contains(&claim.metadata.uid)
     }
 
     fn open_attempt(&self, claim: &Claim) -> Option<Intent> {
@@ -140,9 +147,9 @@ impl Provision {
         memory: &mut Memory,
     ) -> Result<(), Problem> {
         let authority = &self.cx.kube.authority;
- if authority.is_finishing() {
- return Err(Problem::HandingOver);
-}
+        if authority.is_finishing() {
+            return Err(Problem::HandingOver);
+        }
         let finalizers = claim.metadata.finalizers_with(&self.cx.names.claim_finalizer);
         let metadata =
             json!({"finalizers": finalizers, "annotations": {records::INTENT: records::encode(intent)}});
@@ -150,7 +157,7 @@ impl Provision {
         memory.just_recorded = true;
         if self.open_attempt(claim).is_none() {
             let may_be_begun = self.is_inherited(claim, intent);
- memory.follows_a_vendor = may_be_begun && authority.predecessor == Predecessor::Vendor;
+            memory.follows_a_vendor = may_be_begun && authority.predecessor == Predecessor::Vendor;
             memory.last_sent = may_be_begun.then(|| self.cx.dispatcher.started());
         }
 

@@ -86,9 +86,19 @@ impl Parameters {
 
     /// Those of the controller that are the same for every claim. The provisioner's comes first.
     pub(crate) fn fixed_controller_secrets(&self) -> impl Iterator<Item = SecretRef> {
-        let roles = [Role::Provisioner, Role::ControllerPublish, Role::ControllerExpand, Role::ControllerModify];
-        let named = roles.into_iter().filter_map(|role| self.secrets.get(&role));
-        named.filter(|secret| !secret.name.contains("${") && !secret.namespace.contains("${")).cloned()
+        self.controller_secrets()
+            .filter(|secret| !secret.name.contains("${") && !secret.namespace.contains("${"))
+            .cloned()
+    }
+
+    pub(crate) fn has_templated_controller_secret(&self) -> bool {
+        self.controller_secrets().any(|secret| secret.namespace.contains("${"))
+    }
+
+    fn controller_secrets(&self) -> impl Iterator<Item = &SecretRef> {
+        let roles =
+            [Role::Provisioner, Role::ControllerPublish, Role::ControllerExpand, Role::ControllerModify];
+        roles.into_iter().filter_map(|role| self.secrets.get(&role))
     }
 
     pub(crate) fn names_a_provisioner_secret(&self) -> bool {

@@ -64,7 +64,8 @@ fn decide(view: View<'_>, key: &Key) -> Option<Work<Step>> {
 }
 
 pub(super) fn pending(view: View<'_>, key: &Key) -> Option<Work<Step>> {
-    let is_due = |step: &Step| step.pv.metadata.is_deleting() || matches!(step.action, Action::DeleteDisk { .. });
+    let is_due =
+        |step: &Step| step.pv.metadata.is_deleting() || matches!(step.action, Action::DeleteDisk { .. });
     decide(view, key).filter(|work| work.next.as_ref().ok().is_none_or(is_due))
 }
 

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use hawser_provider::{
-    Access, DiskId, ErrorClass, Properties, SnapshotId, SnapshotName, SnapshotOwner, SnapshotRules, SnapshotSpec,
-    Volume, VolumeMode,
+    Access, DiskId, ErrorClass, Properties, SnapshotId, SnapshotName, SnapshotOwner, SnapshotRules,
+    SnapshotSpec, Volume, VolumeMode,
 };
 
 use super::{MARKS, parameters};
@@ -81,11 +81,17 @@ pub(super) fn decide(view: View<'_>, key: &Key, cluster_id: &str) -> Option<Work
 }
 
 pub(in crate::jobs) fn pending(view: View<'_>, key: &Key, cluster_id: &str) -> Option<Work<Step>> {
-    decide(view, key, cluster_id).filter(|work| !matches!(work.next, Ok(Step { action: Action::Forget(_), .. })))
+    decide(view, key, cluster_id)
+        .filter(|work| !matches!(work.next, Ok(Step { action: Action::Forget(_), .. })))
 }
 
 /// Whether a class could serve a snapshot of `disk`, and with what warnings.
-pub(crate) fn rehearse(view: View<'_>, class: &str, disk: Option<&DiskId>, cluster_id: &str) -> Result<Vec<String>, Problem> {
+pub(crate) fn rehearse(
+    view: View<'_>,
+    class: &str,
+    disk: Option<&DiskId>,
+    cluster_id: &str,
+) -> Result<Vec<String>, Problem> {
     let parameters = parameters::for_provider(&parameters::class(view, class)?.parameters);
     let Some(disk) = disk.cloned() else { return Ok(Vec::new()) };
     let owner = SnapshotOwner { namespace: "default".into(), name: "any".into(), content: "any".into() };

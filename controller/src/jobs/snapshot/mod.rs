@@ -17,12 +17,12 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde_json::json;
 use tokio::time::Instant;
 
+pub(super) use self::decide::pending;
+pub(crate) use self::decide::rehearse;
 use self::{
     decide::{Action, Step},
     rations::Rations,
 };
-pub(super) use self::decide::pending;
-pub(crate) use self::decide::rehearse;
 use super::Context;
 use crate::{
     dispatch::Cloud,

@@ -22,13 +22,15 @@ impl Trail<'_> {
         match Outlook::of_attachment(lens.view, attachment) {
             Some(Outlook { problem: Some(Problem::StillAttached(_)), .. }) => self.held_elsewhere(lens).await,
             Some(work) => Some(self.moving(lens, attachment, work).await),
-            None => held_by_finalizers(Part::Attachment, &**attachment).or_else(|| self.in_place(lens, attachment)),
+            None => held_by_finalizers(Part::Attachment, &**attachment)
+                .or_else(|| self.in_place(lens, attachment)),
         }
     }
 
     /// Kubernetes makes no attachment while another node has the volume.
     async fn unasked(&self, lens: Lens<'_>) -> Option<Verdict> {
-        let node = self.node.as_ref().filter(|_| self.pod.as_deref().is_some_and(|pod| !pods::has_ended(pod)))?;
+        let node =
+            self.node.as_ref().filter(|_| self.pod.as_deref().is_some_and(|pod| !pods::has_ended(pod)))?;
         if let Some(verdict) = self.held_elsewhere(lens).await {
             return Some(verdict);
         }
@@ -43,7 +45,8 @@ impl Trail<'_> {
     async fn held_elsewhere(&self, lens: Lens<'_>) -> Option<Verdict> {
         let (view, (disk, volume)) = (lens.view, lens.view.disk_of(self.pv?).ok()?);
         let is_rival = |other: &&Arc<VolumeAttachment>| {
-            let is_shared = view.volume_of(other).and_then(|pv| pv.volume().ok()).is_some_and(|it| it.access.is_shared());
+            let is_shared =
+                view.volume_of(other).and_then(|pv| pv.volume().ok()).is_some_and(|it| it.access.is_shared());
             Some(other.node()) != self.node.as_deref() && !(is_shared && volume.access.is_shared())
         };
         let rival = view.attachments_of_disk(&disk).find(is_rival)?;
@@ -55,7 +58,9 @@ impl Trail<'_> {
         let user = users.iter().find(|pod| pods::node_of(pod) == Some(holder));
         let behind = match (Outlook::of_attachment(view, rival), user) {
             (Some(work), _) if work.activity == Activity::Detach => self.moving(lens, rival, work).await,
-            _ if self.inspector.node_use(holder).await.is_some_and(|node| !node.is_ready()) => node_is_down(holder),
+            _ if self.inspector.node_use(holder).await.is_some_and(|node| !node.is_ready()) => {
+                node_is_down(holder)
+            }
             (_, Some(pod)) => Verdict::blocked(
                 Part::Attachment,
                 format!("pod {} uses it there", pods::key_of(pod)),
@@ -89,7 +94,8 @@ impl Trail<'_> {
         let labels = lens.view.nodes.named(attachment.node())?.metadata.labels.to_map();
         let slots = machine.slots.max(lens.view.provider.attach_rules()?.slots(&machine, &labels))?;
         let disks = machine.attachments.len();
-        let is_full = disks >= slots as usize && machine.attachments.iter().all(|held| held.disk != wanted.disk);
+        let is_full =
+            disks >= slots as usize && machine.attachments.iter().all(|held| held.disk != wanted.disk);
         is_full.then(|| Problem::NodeFull { node: attachment.node().into(), kind: machine.kind, disks })
     }
 
@@ -97,7 +103,11 @@ impl Trail<'_> {
         let verdict = match self.examined(lens, attachment)? {
             (wanted, Finding::Free) => Verdict::blocked(
                 Part::Disk,
-                format!("disk {} is not on node {}, although its attachment says so", wanted.disk, attachment.node()),
+                format!(
+                    "disk {} is not on node {}, although its attachment says so",
+                    wanted.disk,
+                    attachment.node()
+                ),
                 "Restart the pod, because its mount did not survive. A running Hawser attaches the disk again",
             ),
             (wanted, finding) => Verdict::of(Part::Disk, &finding.into_problem(lens.view, &wanted)?),
@@ -108,7 +118,8 @@ impl Trail<'_> {
     fn examined(&self, lens: Lens<'_>, attachment: &Arc<VolumeAttachment>) -> Option<(Wanted, Finding)> {
         let rules = lens.view.provider.attach_rules()?;
         let wanted = decide::wanted(lens.view, rules, attachment).ok()?;
-        let finding = examine(self.disk.as_ref()?.as_ref(), &wanted, attachment.published_device(rules).as_ref());
+        let finding =
+            examine(self.disk.as_ref()?.as_ref(), &wanted, attachment.published_device(rules).as_ref());
         Some((wanted, finding))
     }
 }

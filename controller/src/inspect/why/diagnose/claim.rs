@@ -25,7 +25,11 @@ impl Trail<'_> {
     pub(super) async fn binding(&self) -> Option<Verdict> {
         let key = self.claim_key.as_ref()?;
         let Some(claim) = self.claim else {
-            return Some(Verdict::blocked(Part::Claim, format!("claim {key} does not exist"), "Create it, or correct the pod"));
+            return Some(Verdict::blocked(
+                Part::Claim,
+                format!("claim {key} does not exist"),
+                "Create it, or correct the pod",
+            ));
         };
         if claim.is_unbound() {
             return self.provisioning(claim).await;
@@ -35,10 +39,16 @@ impl Trail<'_> {
             let next = "Write the volume again for the same disk, or delete the claim";
             return Some(Verdict::blocked(Part::Volume, format!("volume {name} does not exist"), next));
         };
-        let other = pv.spec.claim_ref.as_ref().filter(|it| !it.uid.is_empty() && it.uid != claim.metadata.uid);
+        let other =
+            pv.spec.claim_ref.as_ref().filter(|it| !it.uid.is_empty() && it.uid != claim.metadata.uid);
         if let Some(other) = other {
-            let cause = format!("volume {name} is reserved for another claim, or an earlier one: {}", other.key());
-            return Some(Verdict::blocked(Part::Volume, cause, "If its data is this claim's, remove the volume's claimRef"));
+            let cause =
+                format!("volume {name} is reserved for another claim, or an earlier one: {}", other.key());
+            return Some(Verdict::blocked(
+                Part::Volume,
+                cause,
+                "If its data is this claim's, remove the volume's claimRef",
+            ));
         }
         if claim.status.phase == "Bound" {
             return None;
@@ -53,7 +63,11 @@ impl Trail<'_> {
         let name = claim.class_name();
         if name.is_empty() {
             let cause = "the claim names no StorageClass, and no volume fits it";
-            return Some(Verdict::blocked(Part::Claim, cause, "Make it again with a class, or write a volume for it"));
+            return Some(Verdict::blocked(
+                Part::Claim,
+                cause,
+                "Make it again with a class, or write a volume for it",
+            ));
         }
         let Some(class) = self.inspector.cache.classes.named(name) else {
             return Some(Verdict::of(Part::Claim, &ClassKind::Storage.missing(name)));
@@ -72,7 +86,9 @@ impl Trail<'_> {
         }
         Some(match (self.lens, failure().await) {
             (_, Some(message)) => Verdict::reported(Part::Claim, &message),
-            (Some(_), None) => Verdict::waiting(Part::Claim, "Kubernetes has yet to bind it, or to ask for a disk"),
+            (Some(_), None) => {
+                Verdict::waiting(Part::Claim, "Kubernetes has yet to bind it, or to ask for a disk")
+            }
             (None, None) => Verdict::waiting(Part::Claim, format!("it waits for {}", class.provisioner))
                 .then("Check that provisioner. It is not one that this command looks at"),
         })
@@ -81,11 +97,17 @@ impl Trail<'_> {
     pub(super) async fn resize(&self) -> Option<Verdict> {
         let claim = self.claim?;
         if let Some(work) = self.work_on(claim) {
-            let error = if work.activity == Activity::Modify { status::MODIFY_ERROR } else { status::CONTROLLER_ERROR };
+            let error = if work.activity == Activity::Modify {
+                status::MODIFY_ERROR
+            } else {
+                status::CONTROLLER_ERROR
+            };
             return Some(self.pending(Part::Claim, work, None, claim.condition_message(error)).await);
         }
         if let Some(message) = claim.condition_message(status::NODE_ERROR) {
-            return Some(Verdict::blocked(Part::Claim, message, "See the node plugin's log").by(Evidence::Kubelet));
+            return Some(
+                Verdict::blocked(Part::Claim, message, "See the node plugin's log").by(Evidence::Kubelet),
+            );
         }
         claim.has_condition(status::FILE_SYSTEM_PENDING).then(|| {
             let waiting = Verdict::waiting(Part::Claim, "the disk has grown, and its file system has yet to");

@@ -53,7 +53,9 @@ impl Trail<'_> {
         let id = self.disk_id.clone().filter(|_| self.pv.is_some_and(|pv| pv.status.phase != "Released"))?;
         let problem = match self.disk.as_ref()? {
             None => Problem::DiskGone(id),
-            Some(disk) if matches!(disk.state, DiskState::Failed | DiskState::Deleting) => Problem::DiskUnusable(id),
+            Some(disk) if matches!(disk.state, DiskState::Failed | DiskState::Deleting) => {
+                Problem::DiskUnusable(id)
+            }
             Some(_) => return None,
         };
         Some(Verdict::of(Part::Disk, &problem).by(Evidence::Cloud))
@@ -61,7 +63,13 @@ impl Trail<'_> {
 
     /// Why work that is due has not been done. `seen` is what the cloud shows in its way, and `shown` is the failure
     /// in the object's status.
-    async fn pending(&self, part: Part, work: Outlook, seen: Option<Problem>, shown: Option<&str>) -> Verdict {
+    async fn pending(
+        &self,
+        part: Part,
+        work: Outlook,
+        seen: Option<Problem>,
+        shown: Option<&str>,
+    ) -> Verdict {
         let problem = work.problem.filter(|problem| self.applies(problem));
         if let Some(failure) = problem.as_ref().filter(|problem| problem.severity() == Severity::Failure) {
             return Verdict::of(part, failure);
@@ -88,7 +96,9 @@ impl Trail<'_> {
     fn no_controller(&self, part: Part) -> Option<Verdict> {
         let leadership = self.leadership.filter(|leadership| leadership.acting == Actor::Nobody)?;
         let next = match leadership.stand_down() {
-            Some(_) => "Hawser has been told to stand down. Start the vendor's controller, or run hawser upgrade apply",
+            Some(_) => {
+                "Hawser has been told to stand down. Start the vendor's controller, or run hawser upgrade apply"
+            }
             None => "Start Hawser or the vendor's controller. If its pods are there, read their logs",
         };
         let cause = format!("no controller is running: nobody holds the leases of {}", self.lens?.driver());

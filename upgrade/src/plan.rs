@@ -1,0 +1,137 @@
+//! `hawser upgrade plan`.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use hawser_controller::{
+    Settings,
+    inspect::{Actor, Fitness, Inspector, Leadership, Remark, Right, lacking_rights, rights_of_controller},
+};
+use hawser_provider::{Outline, SecretName};
+use serde::Serialize;
+use serde_json::json;
+
+use crate::{Values, Vendor, VendorController, Workload, Workloads};
+
+/// Past this many, Secrets are taken to be the tenants', in any namespace.
+const MOST_SECRET_NAMESPACES: usize = 5;
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Plan {
+    pub driver: &'static str,
+    pub provider: &'static str,
+    /// The vendor's, if it is in the cluster.
+    pub controller: Option<VendorController>,
+    pub leadership: Leadership,
+    #[serde(flatten)]
+    pub fitness: Fitness,
+    /// Where to install Hawser, so that it can use what `values` name.
+    pub namespace: Option<String>,
+    pub values: Values,
+}
+
+impl Plan {
+    pub async fn make(
+        inspector: &Inspector,
+        workloads: &Workloads,
+        vendor: &Vendor,
+        outline: &Outline,
+    ) -> Result<Self> {
+        let driver = outline.driver.name;
+        let controller = VendorController::find(workloads, vendor, driver)?;
+        let mut plan = Self {
+            driver,
+            provider: vendor.provider,
+            leadership: Leadership::read(inspector.client(), driver).await?,
+            fitness: inspector.fitness(driver).await,
+            namespace: controller.as_ref().map(|controller| controller.source.namespace()),
+            controller,
+            values: Values::default(),
+        };
+        plan.values.set(&format!("providers.{}.enabled", vendor.provider), json!(true));
+        plan.judge_controller(vendor, outline);
+        plan.name_secrets(vendor, outline);
+        for hawser in workloads.of_hawser().filter(|hawser| serves(hawser, vendor)) {
+            plan.check_rights(inspector, hawser).await;
+        }
+        Ok(plan)
+    }
+
+    fn judge_controller(&mut self, vendor: &Vendor, outline: &Outline) {
+        let Fitness { blockers, warnings, .. } = &mut self.fitness;
+        if self.leadership.acting == Actor::Both {
+            let text = "Hawser and the vendor's controller both act. Stop Hawser, and add the vendor's namespace to controller.sidecarNamespaces";
+            blockers.push(Remark::new(self.driver, text));
+        }
+        let Some(controller) = &self.controller else {
+            if self.leadership.acting == Actor::Vendor {
+                let text = "its controller is no workload of this cluster, so the platform runs it, as AKS and GKE do. Turn the platform's driver off, as the upgrade guide describes";
+                blockers.push(Remark::new(self.driver, text));
+            }
+            return;
+        };
+        let (values, lost) = Values::of(vendor, controller);
+        self.values.merge(values);
+        blockers.extend(controller.blockers());
+        warnings.extend(controller.warnings(&outline.driver));
+        warnings.extend(lost.into_iter().map(|text| Remark::new(&controller.workload, text)));
+    }
+
+    fn name_secrets(&mut self, vendor: &Vendor, outline: &Outline) {
+        let namespaces =
+            BTreeSet::from_iter(self.fitness.secrets.iter().map(|secret| secret.namespace.as_str()));
+        if outline.driver.takes_secrets && !namespaces.is_empty() {
+            let is_anywhere = self.fitness.has_templated_secrets || namespaces.len() > MOST_SECRET_NAMESPACES;
+            // A provider that attaches nothing may write a Secret beside each claim, and so keeps the chart's default.
+            if outline.attaches || outline.has_gate {
+                let value = if is_anywhere { json!(["*"]) } else { json!(namespaces) };
+                self.values.set(&format!("providers.{}.secretNamespaces", vendor.provider), value);
+            }
+        }
+    }
+
+    async fn check_rights(&mut self, inspector: &Inspector, hawser: &Workload) {
+        let (namespace, account) =
+            (hawser.namespace(), hawser.pod().service_account_name.unwrap_or_else(|| "default".into()));
+        let mut settings = Settings::default();
+        settings.lease_namespace =
+            self.leadership.of_hawser().map_or(&namespace, |lease| &lease.namespace).clone();
+        // With an ID of its own it needs no right to read one, and a controller that lacks the right says so.
+        settings.cluster_id = Some(String::new());
+        let mut rights = rights_of_controller(&settings, &[self.driver]);
+        rights.extend(self.fitness.secrets.iter().map(|SecretName { namespace, name }| Right {
+            resource: "secrets",
+            verbs: &["get"],
+            name: Some(name.clone()),
+            namespace: Some(namespace.clone()),
+            ..Right::default()
+        }));
+        match lacking_rights(inspector.client(), Some((&namespace, &account)), &rights).await {
+            Ok(lacking) if lacking.is_empty() => {}
+            Ok(lacking) => {
+                let text = format!(
+                    "its ServiceAccount may not {}. Upgrade it with the values below",
+                    lacking.join(", ")
+                );
+                self.fitness.blockers.push(Remark::new(hawser, text));
+            }
+            Err(error) => inspector.miss(format!("the rights of {hawser}: {error}")),
+        }
+    }
+}
+
+/// Whether a controller of Hawser's is told to serve the provider.
+fn serves(hawser: &Workload, vendor: &Vendor) -> bool {
+    let pod = hawser.pod();
+    pod.containers.iter().any(|container| {
+        let program = crate::vendor::Invocation::of(container, &pod);
+        let lists = program
+            .all_of("provider")
+            .iter()
+            .map(String::as_str)
+            .chain(program.plain_variable("HAWSER_PROVIDER"));
+        lists.flat_map(|list| list.split(',')).any(|name| name.trim() == vendor.provider)
+    })
+}

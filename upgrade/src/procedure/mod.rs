@@ -1,0 +1,227 @@
+//! `hawser upgrade apply`, `hawser upgrade rollback` and `hawser uninstall`.
+
+mod canary;
+mod step;
+mod wait;
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use hawser_controller::inspect::{Actor, Inspector, Leadership, StandDown, Unfinished, lacking_rights};
+use hawser_provider::Outline;
+use serde::Serialize;
+
+pub use self::canary::CanaryOptions;
+use self::{canary::Canary, step::Step};
+use crate::{Plan, Vendor, VendorController, Workloads};
+
+/// How long each kind of wait may last.
+#[derive(Clone, Copy, Debug)]
+pub struct Patience {
+    /// For pods to stop or start, and for leases to change hands.
+    pub hand_over: Duration,
+    /// For the canary, and for the work that Hawser has begun.
+    pub work: Duration,
+}
+
+pub struct Procedure {
+    driver: &'static str,
+    steps: Vec<Step>,
+    /// Run if a step fails.
+    way_back: Vec<Step>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Outcome {
+    pub driver: &'static str,
+    pub ending: Ending,
+    pub steps: Vec<StepReport>,
+    /// What keeps a finalizer of Hawser's, now that it has stopped.
+    pub unfinished: Vec<Unfinished>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Ending {
+    /// Nothing was run.
+    Planned,
+    Done,
+    /// A step failed, and the vendor's controller acts again.
+    WentBack,
+    Failed,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct StepReport {
+    pub step: String,
+    pub state: StepState,
+    pub detail: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum StepState {
+    Planned,
+    Done,
+    Failed,
+}
+
+impl Procedure {
+    /// It leaves the plan's blockers to the caller, except those that no step could get past.
+    pub async fn apply(
+        inspector: &Inspector,
+        plan: &Plan,
+        outline: &Outline,
+        canary: Option<&CanaryOptions>,
+    ) -> Result<Self> {
+        let Plan { driver, controller, leadership, .. } = plan;
+        let own = leadership.of_hawser().filter(|_| leadership.is_hawser_running()).with_context(|| {
+            format!("Hawser is not running for {driver}. Install it with the values of hawser upgrade plan; it then stands by")
+        })?;
+        ensure!(
+            controller.is_some() || !matches!(leadership.acting, Actor::Vendor | Actor::Both),
+            "the vendor's controller acts for {driver}, but is no workload that can be stopped here"
+        );
+        let is_finished =
+            |it: &VendorController| it.is_stopped && it.record.as_ref().is_some_and(|record| record.done);
+        if leadership.is_all_hawsers()
+            && own.stand_down.is_none()
+            && controller.as_ref().is_none_or(is_finished)
+        {
+            return Ok(Self { driver, steps: Vec::new(), way_back: Vec::new() });
+        }
+        let canary = match canary {
+            Some(options) => Some(Canary::choose(inspector, outline, &own.namespace, options).await?),
+            None => None,
+        };
+        let steps = [
+            own.stand_down.map(|_| Step::Withdraw),
+            controller.clone().map(|controller| Step::Stop(controller.into())),
+            Some(Step::AwaitHawser(controller.as_ref().map(|controller| controller.source.clone().into()))),
+            canary.map(|canary| Step::Canary(canary.into())),
+            controller.clone().map(|controller| Step::Seal(controller.into())),
+        ];
+        let way_back =
+            controller.clone().map(|controller| Self::going_back(Some(controller), true)).unwrap_or_default();
+        Self { driver, steps: steps.into_iter().flatten().collect(), way_back }.permitted(inspector).await
+    }
+
+    pub async fn rollback(
+        inspector: &Inspector,
+        workloads: &Workloads,
+        vendor: &Vendor,
+        driver: &'static str,
+    ) -> Result<Self> {
+        let controller = VendorController::find(workloads, vendor, driver)?.with_context(|| {
+            format!("no workload is the vendor's controller of {driver}. Install it again, and then run this or hawser uninstall")
+        })?;
+        let leadership = Leadership::read(inspector.client(), driver).await?;
+        let is_as_before =
+            !controller.is_stopped && controller.record.is_none() && leadership.acting == Actor::Vendor;
+        let steps = if is_as_before && leadership.stand_down() != Some(StandDown::Finishing) {
+            Self::leftovers(inspector, driver).await?
+        } else {
+            Self::going_back(Some(controller), leadership.of_hawser().is_some())
+        };
+        Self { driver, steps, way_back: Vec::new() }.permitted(inspector).await
+    }
+
+    pub async fn uninstall(inspector: &Inspector, driver: &'static str) -> Result<Self> {
+        let leadership = Leadership::read(inspector.client(), driver).await?;
+        let steps = if leadership.is_hawser_running() {
+            Self::going_back(None, true)
+        } else {
+            let lease = leadership.of_hawser().map(|_| Step::RemoveLease);
+            Self::leftovers(inspector, driver).await?.into_iter().chain(lease).collect()
+        };
+        Self { driver, steps, way_back: Vec::new() }.permitted(inspector).await
+    }
+
+    /// The vendor's pods come first, so that Hawser goes on acting if they cannot start.
+    fn going_back(controller: Option<VendorController>, has_hawser: bool) -> Vec<Step> {
+        let awaits_vendor = controller.is_some();
+        let steps = [
+            controller.map(|controller| Step::Restore(controller.into())),
+            has_hawser.then_some(Step::Finish),
+            has_hawser.then_some(Step::StandDown),
+            awaits_vendor.then_some(Step::AwaitVendor),
+            Some(Step::RemoveMarks),
+        ];
+        steps.into_iter().flatten().collect()
+    }
+
+    async fn leftovers(inspector: &Inspector, driver: &str) -> Result<Vec<Step>> {
+        let has_some = !inspector.settled_marks(driver).is_empty()
+            || inspector.unfinished(driver).iter().any(|work| work.needs_hawser)
+            || canary::is_left(inspector.client(), driver).await?;
+        Ok(Vec::from_iter(has_some.then_some(Step::RemoveMarks)))
+    }
+
+    /// A step that is refused half way would leave the cluster with no controller.
+    async fn permitted(self, inspector: &Inspector) -> Result<Self> {
+        let leadership = Leadership::read(inspector.client(), self.driver).await?;
+        let rights =
+            Vec::from_iter(self.steps.iter().chain(&self.way_back).flat_map(|step| step.rights(&leadership)));
+        let mut lacking = lacking_rights(inspector.client(), None, &rights).await?;
+        lacking.sort();
+        lacking.dedup();
+        if !lacking.is_empty() {
+            bail!("you may not {}", lacking.join(", "));
+        }
+        Ok(self)
+    }
+
+    pub fn planned(&self, inspector: &Inspector) -> Outcome {
+        let report = |step: &Step| StepReport {
+            step: step.to_string(),
+            state: StepState::Planned,
+            detail: step.forecast(inspector, self.driver),
+        };
+        Outcome {
+            driver: self.driver,
+            ending: Ending::Planned,
+            steps: self.steps.iter().map(report).collect(),
+            unfinished: Vec::new(),
+        }
+    }
+
+    /// `observer` hears of each step as it ends.
+    pub async fn run(
+        &self,
+        inspector: &mut Inspector,
+        patience: Patience,
+        observer: impl Fn(&StepReport),
+    ) -> Outcome {
+        let mut steps = Vec::new();
+        let mut run_all = async |list: &[Step]| {
+            for step in list {
+                let (state, detail) = match step.run(inspector, self.driver, patience).await {
+                    Ok(detail) => (StepState::Done, detail),
+                    Err(error) => (StepState::Failed, Some(format!("{error:#}"))),
+                };
+                let report = StepReport { step: step.to_string(), state, detail };
+                observer(&report);
+                steps.push(report);
+                if state == StepState::Failed {
+                    return false;
+                }
+            }
+            true
+        };
+        let ending = if run_all(&self.steps).await {
+            Ending::Done
+        } else if !self.way_back.is_empty() && run_all(&self.way_back).await {
+            Ending::WentBack
+        } else {
+            Ending::Failed
+        };
+        let has_stopped = ending == Ending::WentBack
+            || ending == Ending::Done && self.steps.iter().any(|step| matches!(step, Step::RemoveMarks));
+        let mut unfinished = inspector.unfinished(self.driver);
+        unfinished.retain(|work| has_stopped && work.needs_hawser);
+        Outcome { driver: self.driver, ending, steps, unfinished }
+    }
+}

@@ -1,0 +1,218 @@
+//! The steps. Each can be run again after it has been done, wholly or in part.
+
+use std::{collections::BTreeSet, fmt};
+
+use anyhow::{Context, Result, bail, ensure};
+use hawser_controller::inspect::{Actor, Inspector, Leadership, Right, StandDown};
+use k8s_openapi::api::coordination::v1::Lease;
+use kube::{Api, ResourceExt, api::DeleteParams};
+
+use super::{
+    Patience,
+    canary::{self, Canary},
+    wait::until,
+};
+use crate::{VendorController, Workload, record::Record};
+
+/// Hawser reads its lease before it renews it, and has acted on what it read by the renewal after.
+const RENEWALS_SEEN: usize = 3;
+
+pub(super) enum Step {
+    Withdraw,
+    Stop(Box<VendorController>),
+    AwaitHawser(Option<Box<Workload>>),
+    Canary(Box<Canary>),
+    Seal(Box<VendorController>),
+    Restore(Box<VendorController>),
+    Finish,
+    StandDown,
+    AwaitVendor,
+    RemoveMarks,
+    RemoveLease,
+}
+
+impl fmt::Display for Step {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Withdraw => write!(f, "Withdraw the order that Hawser stand down"),
+            Self::Stop(it) if it.kept.is_empty() => {
+                write!(f, "Record the way back, and scale {} to 0", it.workload)
+            }
+            Self::Stop(it) => {
+                let (replaced, kept) = (it.replaced.join(", "), it.kept.join(", "));
+                write!(f, "Record the way back, and take {replaced} out of {}, leaving {kept}", it.workload)
+            }
+            Self::AwaitHawser(_) => write!(f, "See Hawser take the leases"),
+            Self::Canary(canary) => canary.fmt(f),
+            Self::Seal(_) => write!(f, "Record that the upgrade is done"),
+            Self::Restore(it) => write!(f, "Restore {}, and see it ready", it.workload),
+            Self::Finish => write!(f, "Have Hawser finish its work, and begin no new disk"),
+            Self::StandDown => write!(f, "Have Hawser let go of the leases"),
+            Self::AwaitVendor => write!(f, "See the vendor's controller take the leases"),
+            Self::RemoveMarks => write!(f, "Remove Hawser's settled finalizers and marks"),
+            Self::RemoveLease => write!(f, "Delete Hawser's lease"),
+        }
+    }
+}
+
+impl Step {
+    /// What it would come to as things are now.
+    pub(super) fn forecast(&self, inspector: &Inspector, driver: &str) -> Option<String> {
+        match self {
+            Self::Finish => Some(format!("{} under way", inspector.unfinished(driver).len())),
+            Self::RemoveMarks => Some(format!("{} now", inspector.settled_marks(driver).len())),
+            _ => None,
+        }
+    }
+
+    pub(super) fn rights(&self, leadership: &Leadership) -> Vec<Right> {
+        let right = |group, resource, verbs| Right { group, resource, verbs, ..Right::default() };
+        let of_own_lease = |verbs| {
+            let own = leadership.of_hawser();
+            let (name, namespace) = own.map(|lease| (lease.name.clone(), lease.namespace.clone())).unzip();
+            vec![Right { name, namespace, ..right("coordination.k8s.io", "leases", verbs) }]
+        };
+        match self {
+            Self::Withdraw | Self::Finish | Self::StandDown => of_own_lease(&["patch"]),
+            Self::RemoveLease => of_own_lease(&["delete"]),
+            Self::Stop(it) | Self::Seal(it) | Self::Restore(it) => {
+                let resource = if it.source.is_a_stateful_set() { "statefulsets" } else { "deployments" };
+                let (name, namespace) = (Some(it.source.object.name_any()), Some(it.source.namespace()));
+                vec![Right { name, namespace, ..right("apps", resource, &["get", "patch"]) }]
+            }
+            Self::Canary(canary) => canary.rights(),
+            Self::RemoveMarks => vec![
+                right("", "persistentvolumeclaims", &["patch"]),
+                right("", "persistentvolumes", &["patch"]),
+                right("storage.k8s.io", "volumeattachments", &["patch"]),
+                right("storage.k8s.io", "volumeattachments/status", &["patch"]),
+            ],
+            Self::AwaitHawser(_) | Self::AwaitVendor => Vec::new(),
+        }
+    }
+
+    /// Returns what is worth saying of it.
+    pub(super) async fn run(
+        &self,
+        inspector: &mut Inspector,
+        driver: &str,
+        patience: Patience,
+    ) -> Result<Option<String>> {
+        let (client, progress) = (&inspector.client().clone(), &inspector.progress().clone());
+        let leadership = async || Leadership::read(client, driver).await;
+        progress(&self.to_string());
+        match self {
+            Self::Withdraw => leadership().await?.order(client, None).await?,
+            Self::Stop(it) => {
+                let stop = |now: &Workload| {
+                    Ok(Record::stop(now.record()?.as_ref(), now.replicas(), now.containers(), &it.replaced))
+                };
+                it.source.amend(client, stop).await?;
+            }
+            Self::AwaitHawser(workload) => {
+                let taken = async || {
+                    if let Some(workload) = workload {
+                        let rollout = workload.again(client).await?.rollout();
+                        ensure!(
+                            rollout.is_some_and(|(_, outdated)| outdated == 0),
+                            "{workload} still has old pods"
+                        );
+                    }
+                    let now = leadership().await?;
+                    ensure!(now.is_all_hawsers(), describe(&now));
+                    Ok(now.of_hawser().and_then(|lease| Some(format!("held by {}", lease.holder.as_ref()?))))
+                };
+                return until(patience.hand_over, progress, taken).await;
+            }
+            Self::Canary(canary) => return canary.run(client, progress, patience.work).await.map(Some),
+            Self::Seal(it) => {
+                let seal =
+                    |now: &Workload| Ok(now.record()?.context("somebody has removed the record")?.finish());
+                it.source.amend(client, seal).await?;
+            }
+            Self::Restore(it) => {
+                let restore = |now: &Workload| {
+                    Ok(now.record()?.unwrap_or_default().restore(now.replicas(), now.containers()))
+                };
+                it.source.amend(client, restore).await?;
+                let ready = async || {
+                    let rollout = it.source.again(client).await?.rollout();
+                    ensure!(rollout.is_some_and(|(ready, _)| ready > 0), "{} has no ready pod", it.workload);
+                    Ok(())
+                };
+                until(patience.hand_over, progress, ready).await?;
+            }
+            Self::Finish => return finish(inspector, driver, patience).await,
+            Self::StandDown => {
+                leadership().await?.order(client, Some(StandDown::Stopped)).await?;
+                let let_go = async || {
+                    let now = leadership().await?;
+                    ensure!(matches!(now.acting, Actor::Vendor | Actor::Nobody), describe(&now));
+                    Ok(())
+                };
+                until(patience.hand_over, progress, let_go).await?;
+            }
+            Self::AwaitVendor => {
+                let taken = async || {
+                    let now = leadership().await?;
+                    ensure!(now.acting == Actor::Vendor, describe(&now));
+                    Ok(())
+                };
+                until(patience.hand_over, progress, taken).await?;
+            }
+            Self::RemoveMarks => {
+                let abandoned = canary::abandon(client, driver).await?;
+                let removed = format!("{} removed", inspector.remove_settled_marks(driver).await?);
+                return Ok(Some(
+                    abandoned.map_or(removed.clone(), |abandoned| format!("{removed}; {abandoned}")),
+                ));
+            }
+            Self::RemoveLease => {
+                let now = leadership().await?;
+                ensure!(!now.is_hawser_running(), "Hawser has started again");
+                if let Some(lease) = now.of_hawser() {
+                    let api = Api::<Lease>::namespaced(client.clone(), &lease.namespace);
+                    api.delete(&lease.name, &DeleteParams::default()).await?;
+                }
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// Work that does not end in time fails nothing: a Hawser that cannot work is the likeliest reason to go back.
+async fn finish(inspector: &mut Inspector, driver: &str, patience: Patience) -> Result<Option<String>> {
+    let (client, progress) = (&inspector.client().clone(), &inspector.progress().clone());
+    let before = Leadership::read(client, driver).await?;
+    canary::dismiss(client, driver).await?;
+    if before.stand_down() == Some(StandDown::Stopped)
+        || !matches!(before.acting, Actor::Hawser | Actor::Both)
+    {
+        return Ok(Some("it is not acting".into()));
+    }
+    before.order(client, Some(StandDown::Finishing)).await?;
+
+    let mut renewals = BTreeSet::new();
+    let finished = async || {
+        if renewals.len() < RENEWALS_SEEN {
+            renewals
+                .insert(Leadership::read(client, driver).await?.of_hawser().and_then(|lease| lease.renewed));
+            bail!("Hawser has yet to read the order");
+        }
+        inspector.refresh().await?;
+        match inspector.unfinished(driver).as_slice() {
+            [] => Ok(()),
+            all @ [first, ..] => bail!("{} unfinished, such as {}: {}", all.len(), first.object, first.what),
+        }
+    };
+    Ok(until(patience.work, progress, finished).await.err().map(|late| format!("went on {late}")))
+}
+
+fn describe(leadership: &Leadership) -> &'static str {
+    match leadership.acting {
+        Actor::Hawser => "Hawser has the leases, or some of them",
+        Actor::Vendor | Actor::Both => "the vendor's leases have yet to expire",
+        Actor::Nobody if leadership.is_hawser_running() => "nobody has the leases",
+        Actor::Nobody => "nobody has the leases, and Hawser is not running",
+    }
+}
