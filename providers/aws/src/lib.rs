@@ -12,6 +12,7 @@ mod ids;
 mod in_tree;
 mod node;
 mod options;
+mod ownership;
 mod placement;
 mod plan;
 mod provider;

@@ -12,9 +12,14 @@ pub(crate) const VOLUME_NAME: &str = "CSIVolumeName";
 pub(crate) const SNAPSHOT_NAME: &str = "CSIVolumeSnapshotName";
 pub(crate) const IOPS_PER_GIB: &str = "ebs.csi.aws.com/IOPSPerGb";
 pub(crate) const RAISE_IOPS_ON_RESIZE: &str = "ebs.csi.aws.com/AllowAutoIOPSIncreaseOnModify";
-const CLUSTER_NAME: &str = "ebs.csi.aws.com/cluster-name";
+pub(crate) const PV_NAME: &str = "kubernetes.io/created-for/pv/name";
+pub(crate) const CLAIM_NAME: &str = "kubernetes.io/created-for/pvc/name";
+pub(crate) const CLAIM_NAMESPACE: &str = "kubernetes.io/created-for/pvc/namespace";
+pub(crate) const OWNER_PREFIX: &str = "kubernetes.io/cluster/";
+pub(crate) const LEGACY_CLUSTER: &str = "KubernetesCluster";
+pub(crate) const CLUSTER_NAME: &str = "ebs.csi.aws.com/cluster-name";
 /// Holds the cluster's ID when `--aws-k8s-tag-cluster-id` has [`CLUSTER_NAME`].
-const CLUSTER_ID: &str = "hawser.dev/cluster-id";
+pub(crate) const CLUSTER_ID: &str = "hawser.dev/cluster-id";
 
 const RESERVED_KEYS: [&str; 3] = [VOLUME_NAME, SNAPSHOT_NAME, CLUSTER_ID];
 const RESERVED_PREFIXES: [&str; 3] = ["kubernetes.io", "ebs.csi.aws.com/", "aws:"];
@@ -27,11 +32,11 @@ const LONGEST_VALUE: usize = 256;
 pub(crate) fn identity(spec: &DiskSpec, options: &Options) -> Tags {
     let mut tags = ownership(VOLUME_NAME, spec.name.as_str(), &spec.cluster_id, options);
     let mut set = |key: &str, value: &str| tags.insert(key.to_owned(), value.to_owned());
-    set("kubernetes.io/created-for/pv/name", spec.name.as_str());
-    set("kubernetes.io/created-for/pvc/name", &spec.claim.name);
-    set("kubernetes.io/created-for/pvc/namespace", &spec.claim.namespace);
+    set(PV_NAME, spec.name.as_str());
+    set(CLAIM_NAME, &spec.claim.name);
+    set(CLAIM_NAMESPACE, &spec.claim.namespace);
     if let Some(cluster) = options.cluster_name() {
-        set("KubernetesCluster", cluster);
+        set(LEGACY_CLUSTER, cluster);
     }
     tags
 }
@@ -61,7 +66,7 @@ pub(crate) fn iops_follow_size(tags: &Tags) -> bool {
 }
 
 pub(crate) fn owner_key(cluster: &str) -> String {
-    format!("kubernetes.io/cluster/{cluster}")
+    format!("{OWNER_PREFIX}{cluster}")
 }
 
 /// The class's tags, given as parameter names and `key=value` texts, and then the operator's.

@@ -77,7 +77,9 @@ impl Adapter for Ec2 {
     }
 
     fn add_vendors_disk(&self, volume: &str, zone: usize) -> String {
-        unimplemented!("{volume} {zone}")
+        let tags = [("CSIVolumeName", volume), ("ebs.csi.aws.com/cluster", "true")];
+        let tags = tags.map(|(key, value)| (key.to_owned(), value.to_owned())).into();
+        self.create_volume(NewVolume { tags, ..NewVolume::new(Self::ZONES[zone], 10) }).unwrap()
     }
 
     fn remove_disk(&self, handle: &str) {

@@ -10,6 +10,7 @@ mod fast_restore;
 mod initialization;
 mod instance_types;
 mod instances;
+mod inventory;
 mod lock;
 mod modifications;
 mod modify;
@@ -27,9 +28,9 @@ use aws_sdk_ec2::{
     config::{Builder, StalledStreamProtectionConfig, retry::RetryConfig, timeout::TimeoutConfig},
 };
 use hawser_provider::{
-    Account, AccountId, Attacher, Call, Change, Created, Disk, DiskId, DiskName, DiskSpec, Error, Machine,
-    MachineId, Modification, Modifier, Operation, OperationState, Origin, Reading, Reply, Resizer, Segment,
-    Size, Snapshot, SnapshotId, SnapshotSpec, Snapshotter, Volume, VolumeMode,
+    Account, AccountId, Attacher, Call, Change, Created, Disk, DiskId, DiskName, DiskSpec, Error, Inventory,
+    Machine, MachineId, Modification, Modifier, Operation, OperationState, Origin, Reading, Reply, Resizer,
+    Segment, Size, Snapshot, SnapshotId, SnapshotSpec, Snapshotter, Volume, VolumeMode,
 };
 
 use self::{cards::Cards, instance_types::InstanceTypes};
@@ -134,6 +135,10 @@ impl Account for Ec2 {
     }
 
     fn modifier(&self) -> Option<&dyn Modifier> {
+        Some(self)
+    }
+
+    fn inventory(&self) -> Option<&dyn Inventory> {
         Some(self)
     }
 

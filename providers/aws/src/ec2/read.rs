@@ -48,20 +48,30 @@ pub(super) async fn follow<Item, Sent: Future<Output = Result<Page<Item>, Error>
     action: &Action,
     fetch: impl Fn(Option<String>) -> Sent,
 ) -> Result<Vec<Item>, Error> {
+    follow_within(action, MOST_PAGES, MOST_ITEMS, fetch).await
+}
+
+/// [`follow`] for a listing that may be longer.
+pub(super) async fn follow_within<Item, Sent: Future<Output = Result<Page<Item>, Error>>>(
+    action: &Action,
+    most_pages: usize,
+    most_items: usize,
+    fetch: impl Fn(Option<String>) -> Sent,
+) -> Result<Vec<Item>, Error> {
     let mut all = Vec::new();
     let mut token = None;
     let broken = |why: &str| Err(Error::unavailable(format!("{}: the listing {why}", action.name)));
-    for _ in 0..MOST_PAGES {
+    for _ in 0..most_pages {
         let (items, next) = fetch(token.clone()).await?;
         all.extend(items.ok_or_else(|| unreadable(action, "list of results"))?);
         token = match next.filter(|next| !next.is_empty()) {
             None => return Ok(all),
             next if next == token => return broken("repeats a page"),
-            _ if all.len() > MOST_ITEMS => return broken(&format!("did not end within {MOST_ITEMS} items")),
+            _ if all.len() > most_items => return broken(&format!("did not end within {most_items} items")),
             next => next,
         };
     }
-    broken(&format!("did not end within {MOST_PAGES} pages"))
+    broken(&format!("did not end within {most_pages} pages"))
 }
 
 /// A complete listing, by ID.

@@ -107,7 +107,7 @@ fn lacks(listed: &types::Snapshot, field: &str) -> Error {
 }
 
 /// `None` for one that was deleted into the Recycle Bin.
-fn snapshot(listed: &types::Snapshot) -> Result<Option<Snapshot>, Error> {
+pub(super) fn snapshot(listed: &types::Snapshot) -> Result<Option<Snapshot>, Error> {
     let id = listed.snapshot_id().filter(|id| ids::is_snapshot_id(id)).ok_or_else(|| lacks(listed, "ID"))?;
     let state = match listed.state() {
         // Its moment is fixed when EC2 accepts it.

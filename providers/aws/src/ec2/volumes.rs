@@ -93,7 +93,7 @@ pub(super) fn lacks(volume: &Volume, field: &str) -> Error {
 }
 
 /// `None` for a volume that is listed as deleted.
-fn disk(volume: &Volume) -> Result<Option<Disk>, Error> {
+pub(super) fn disk(volume: &Volume) -> Result<Option<Disk>, Error> {
     let lacks = |field| lacks(volume, field);
     let id = DiskId::new(volume.volume_id().ok_or_else(|| lacks("ID"))?);
     let state = match volume.state() {
