@@ -3,6 +3,7 @@
 use std::{net::SocketAddr, num::NonZeroU16, path::PathBuf, time::Duration};
 
 use clap::ValueEnum;
+use hawser_provider::Size;
 
 const LONGEST: Duration = Duration::from_secs(24 * 3600);
 
@@ -59,6 +60,17 @@ pub(crate) fn percent(text: &str) -> Result<u32, String> {
         .ok_or_else(|| "expected a whole percentage from 1 to 100000".into())
 }
 
+pub(crate) fn gib(text: &str) -> Result<Size, String> {
+    let number = text
+        .trim()
+        .to_lowercase()
+        .strip_suffix("gi")
+        .and_then(|number| number.trim_end().parse::<NonZeroU16>().ok());
+    number
+        .map(|gib| Size::from_gib(gib.get().into()))
+        .ok_or_else(|| "expected a size from 1Gi to 65535Gi".into())
+}
+
 pub(crate) fn absolute_path(text: &str) -> Result<PathBuf, String> {
     Some(PathBuf::from(text.trim()))
         .filter(|path| path.is_absolute())
@@ -88,6 +100,7 @@ mod tests {
         assert_eq!(namespace("storage\r").as_deref(), Ok("storage"));
         assert_eq!(node_name(" Worker-1.internal\n").as_deref(), Ok("worker-1.internal"));
         assert_eq!(count("25\r").map(NonZeroU16::get), Ok(25));
+        assert_eq!(gib(" 10GI\r"), Ok(Size::from_gib(10)));
         assert_eq!([percent(" 50%\r"), percent("250")], [Ok(50), Ok(250)]);
     }
 

@@ -19,12 +19,13 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use anyhow::Result;
 use clap::ValueEnum;
-use hawser_provider::{NodeRules, Provider};
+use hawser_provider::{NodeRules, Outline, Provider};
+use hawser_upgrade::Vendor;
 
-use crate::values;
+use crate::{values, vendors};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
-enum Name {
+pub(crate) enum Name {
     #[cfg(feature = "aws")]
     Aws,
     #[cfg(feature = "azure")]
@@ -56,6 +57,24 @@ pub(crate) struct Args {
     )]
     provider: Vec<Name>,
 
+    #[command(flatten)]
+    clouds: Clouds,
+}
+
+impl Args {
+    pub(crate) async fn connect(&self, client: &kube::Client) -> Result<Vec<Arc<dyn Provider>>> {
+        let mut providers = Vec::new();
+        for name in BTreeSet::from_iter(&self.provider) {
+            providers.push(self.clouds.connect(*name, client).await?);
+        }
+        Ok(providers)
+    }
+}
+
+/// How each cloud is reached.
+#[derive(clap::Args)]
+#[group(skip)]
+pub(crate) struct Clouds {
     #[cfg(feature = "aws")]
     #[command(flatten)]
     aws: aws::Args,
@@ -81,29 +100,65 @@ pub(crate) struct Args {
     vsphere: vsphere::Args,
 }
 
-impl Args {
+impl Clouds {
     #[cfg_attr(not(any(feature = "azure", feature = "vsphere")), expect(unused_variables))]
-    pub(crate) async fn connect(&self, client: &kube::Client) -> Result<Vec<Arc<dyn Provider>>> {
-        let mut providers = Vec::new();
-        for name in BTreeSet::from_iter(&self.provider) {
-            providers.push(match *name {
-                #[cfg(feature = "aws")]
-                Name::Aws => self.aws.connect().await?,
-                #[cfg(feature = "azure")]
-                Name::Azure => self.azure.connect(client).await?,
-                #[cfg(feature = "azure-files")]
-                Name::AzureFiles => azure_files::connect(&self.azure, client).await?,
-                #[cfg(feature = "cinder")]
-                Name::Cinder => self.cinder.connect()?,
-                #[cfg(feature = "gce")]
-                Name::Gce => self.gce.connect().await?,
-                #[cfg(feature = "rbd")]
-                Name::Rbd => self.rbd.connect()?,
-                #[cfg(feature = "vsphere")]
-                Name::Vsphere => self.vsphere.connect(client).await?,
-            });
+    pub(crate) async fn connect(&self, name: Name, client: &kube::Client) -> Result<Arc<dyn Provider>> {
+        match name {
+            #[cfg(feature = "aws")]
+            Name::Aws => self.aws.connect().await,
+            #[cfg(feature = "azure")]
+            Name::Azure => self.azure.connect(client).await,
+            #[cfg(feature = "azure-files")]
+            Name::AzureFiles => azure_files::connect(&self.azure, client).await,
+            #[cfg(feature = "cinder")]
+            Name::Cinder => self.cinder.connect(),
+            #[cfg(feature = "gce")]
+            Name::Gce => self.gce.connect().await,
+            #[cfg(feature = "rbd")]
+            Name::Rbd => self.rbd.connect(),
+            #[cfg(feature = "vsphere")]
+            Name::Vsphere => self.vsphere.connect(client).await,
         }
-        Ok(providers)
+    }
+
+    pub(crate) fn outline(&self, name: Name) -> Result<Outline> {
+        Ok(match name {
+            #[cfg(feature = "aws")]
+            Name::Aws => hawser_aws::Ebs::outline(),
+            #[cfg(feature = "azure")]
+            Name::Azure => hawser_azure::AzureDisk::outline(),
+            #[cfg(feature = "azure-files")]
+            Name::AzureFiles => hawser_azure_files::AzureFiles::outline(),
+            #[cfg(feature = "cinder")]
+            Name::Cinder => hawser_cinder::Cinder::outline(),
+            #[cfg(feature = "gce")]
+            Name::Gce => hawser_gce::PersistentDisk::outline(),
+            #[cfg(feature = "rbd")]
+            Name::Rbd => self.rbd.outline()?,
+            #[cfg(feature = "vsphere")]
+            Name::Vsphere => hawser_vsphere::Vsphere::outline(),
+        })
+    }
+}
+
+impl Name {
+    pub(crate) fn vendor(self) -> &'static Vendor {
+        match self {
+            #[cfg(feature = "aws")]
+            Name::Aws => &vendors::aws::VENDOR,
+            #[cfg(feature = "azure")]
+            Name::Azure => &vendors::azure::VENDOR,
+            #[cfg(feature = "azure-files")]
+            Name::AzureFiles => &vendors::azure_files::VENDOR,
+            #[cfg(feature = "cinder")]
+            Name::Cinder => &vendors::cinder::VENDOR,
+            #[cfg(feature = "gce")]
+            Name::Gce => &vendors::gce::VENDOR,
+            #[cfg(feature = "rbd")]
+            Name::Rbd => &vendors::rbd::VENDOR,
+            #[cfg(feature = "vsphere")]
+            Name::Vsphere => &vendors::vsphere::VENDOR,
+        }
     }
 }
 

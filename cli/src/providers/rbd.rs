@@ -1,7 +1,7 @@
 use std::{path::PathBuf, sync::Arc};
 
 use anyhow::{Context, Result};
-use hawser_provider::{NodeRules, Provider};
+use hawser_provider::{NodeRules, Outline, Provider};
 use hawser_rbd::{DEFAULT_CONFIG, DEFAULT_DRIVER, DEFAULT_INSTANCE, Options, Rbd, RbdNode};
 
 #[derive(clap::Args)]
@@ -13,6 +13,10 @@ pub(super) struct Args {
     /// ceph-csi's --instanceid, which names its journal
     #[arg(long, env = "HAWSER_RBD_INSTANCE_ID", value_name = "ID", default_value = DEFAULT_INSTANCE)]
     rbd_instance_id: String,
+
+    /// ceph-csi's --clustername, which marks an image as this cluster's
+    #[arg(long, env = "HAWSER_RBD_CLUSTER_NAME", value_name = "NAME")]
+    rbd_cluster_name: Option<String>,
 }
 
 #[derive(clap::Args)]
@@ -37,8 +41,16 @@ pub(super) struct NodeArgs {
 }
 
 impl Args {
+    pub(super) fn outline(&self) -> Result<Outline> {
+        Rbd::outline(&self.shared.options()).context("cannot set up Ceph RBD")
+    }
+
     pub(super) fn connect(&self) -> Result<Arc<dyn Provider>> {
-        let options = Options { instance: self.rbd_instance_id.trim().into(), ..self.shared.options() };
+        let options = Options {
+            instance: self.rbd_instance_id.trim().into(),
+            cluster_name: self.rbd_cluster_name.as_deref().map(|name| name.trim().into()),
+            ..self.shared.options()
+        };
         Ok(Arc::new(Rbd::new(options).context("cannot set up Ceph RBD")?))
     }
 }

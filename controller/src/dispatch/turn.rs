@@ -9,6 +9,7 @@ use hawser_provider::{
 use tokio::{sync::OwnedMutexGuard, time::Instant};
 
 use super::{Cloud, Dispatcher, Terms};
+use crate::lease::Predecessor;
 use crate::problem::Problem;
 
 /// What recent requests mean for how far a read of the disk can be trusted.
@@ -68,7 +69,10 @@ impl Turn<'_> {
     pub(crate) fn follows_a_recent_leader(&self) -> bool {
         let Terms { authority, policy, .. } = &*self.dispatcher.terms;
         let untouched = self.history.changed_at == self.dispatcher.started();
-        authority.has_predecessor && untouched && !self.is_settled() && !policy.details_on_machine
+        authority.predecessor != Predecessor::None
+            && untouched
+            && !self.is_settled()
+            && !policy.details_on_machine
     }
 
     pub(crate) fn settles_at(&self) -> Instant {

@@ -130,8 +130,8 @@ impl Comparer<'_> {
                 continue;
             }
             let Some(Some(disk)) = evidence.disk(id) else { continue };
-            // Its volume may spell the handle in a way that cannot be read.
-            let is_spoken_for = |name: &String| awaited.contains(name) || self.has_unreadable_volume(name);
+            // Its volume may spell the handle in a way that cannot be read, or that no listing does.
+            let is_spoken_for = |name: &String| awaited.contains(name) || self.has_unlisted_volume(name);
             if disk.state == DiskState::Deleting || listed.made_as.as_ref().is_some_and(is_spoken_for) {
                 continue;
             }
@@ -143,8 +143,10 @@ impl Comparer<'_> {
         }
     }
 
-    fn has_unreadable_volume(&self, name: &str) -> bool {
-        self.lens.view.volumes.named(name).is_some_and(|pv| self.lens.view.disk_of(pv).is_err())
+    fn has_unlisted_volume(&self, name: &str) -> bool {
+        let (view, evidence) = (self.lens.view, self.evidence);
+        let is_settled = |id: &DiskId| evidence.disks.contains_key(id) || evidence.disk(id) == Some(None);
+        view.volumes.named(name).is_some_and(|pv| !view.disk_of(pv).is_ok_and(|(id, _)| is_settled(&id)))
     }
 
     fn snapshots(&mut self) {

@@ -6,7 +6,9 @@ use std::{
 };
 
 use futures::future::join_all;
-use hawser_provider::{AccountId, Disk, DiskId, Premises, Properties, Snapshot, SnapshotId, Stock, Stocked};
+use hawser_provider::{
+    AccountId, Disk, DiskId, Premises, Properties, Snapshot, SnapshotId, SnapshotState, Stock, Stocked,
+};
 
 use crate::{
     dispatch::Cloud,
@@ -50,7 +52,10 @@ impl Evidence {
         for (cloud, secret, Named { classes, disks, snapshots }) in accounts.values() {
             (lens.inspector.progress)(&format!("Listing the disks and snapshots of {}", lens.driver()));
             let premises = Premises { cluster_id: &lens.inspector.cluster_id, classes, disks, snapshots };
-            let Stock { disks, snapshots, failures } = cloud.stock(premises).await;
+            let Stock { mut disks, mut snapshots, failures } = cloud.stock(premises).await;
+            let is_misnamed = named_otherwise(cloud, &named);
+            disks.retain(|it| !is_misnamed(it.item.id.as_str()));
+            snapshots.retain(|it| !is_misnamed(it.item.id.as_str()));
             failures.into_iter().for_each(|failure| _ = lens.known::<()>(Err(failure)));
             let secret = || (*secret).clone();
             evidence.disks.extend(disks.into_iter().map(|it| (it.item.id.clone(), (it, secret()))));
@@ -90,7 +95,12 @@ impl Evidence {
                 Some(content) => secret_of(lens, content),
                 None => self.snapshots.get(id).and_then(|(_, secret)| secret.clone()),
             };
-            Some(lens.known(lens.cloud(secret.as_ref()).await?.snapshot(id).await)?.is_some())
+            let read = lens.known(lens.cloud(secret.as_ref()).await?.snapshot(id).await)?;
+            // A record can outlast the data, and a content that names it has nothing to restore.
+            let is_named = lens.view.contents_naming(id).next().is_some();
+            let is_hollow =
+                |it: &Snapshot| matches!(it.state, SnapshotState::Failed(_)) && it.size.bytes() == 0;
+            Some(read.is_some_and(|it| !(is_named && is_hollow(&it))))
         };
         for (id, answer) in snapshots.iter().zip(join_all(snapshots.iter().map(exists)).await) {
             self.snapshots_exist.remove(id);
@@ -119,6 +129,19 @@ pub(super) fn snapshot_of(lens: Lens<'_>, content: &Content) -> Option<SnapshotI
 
 fn secret_of(lens: Lens<'_>, content: &Content) -> Option<SecretRef> {
     content.metadata.secret(names::SNAPSHOT_SECRET).filter(|_| lens.view.driver.takes_secrets)
+}
+
+/// Whether the cluster has a disk or snapshot only under another ID, perhaps with another account's secret.
+fn named_otherwise<'a>(
+    cloud: &'a Cloud,
+    named: &'a BTreeMap<Option<SecretRef>, Named>,
+) -> impl Fn(&str) -> bool + 'a {
+    let alias = move |id: &str| cloud.account().inventory()?.alias(id);
+    let ids = named.values().flat_map(|Named { disks, snapshots, .. }| {
+        disks.iter().map(DiskId::as_str).chain(snapshots.iter().map(SnapshotId::as_str))
+    });
+    let (ids, aliases): (BTreeSet<_>, BTreeSet<_>) = ids.filter_map(|id| Some((id, alias(id)?))).unzip();
+    move |id| !ids.contains(id) && alias(id).is_some_and(|alias| aliases.contains(&alias))
 }
 
 fn named(lens: Lens<'_>) -> BTreeMap<Option<SecretRef>, Named> {
