@@ -1,5 +1,7 @@
 //! A rig with a quick cloud, and objects to put in it.
 
+pub(crate) mod operator;
+
 use std::ops::{Deref, DerefMut};
 use std::process::Command;
 
