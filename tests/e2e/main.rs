@@ -7,6 +7,7 @@ mod aws;
 mod leftovers;
 mod limit;
 mod restarts;
+mod rolling;
 
 use std::time::Duration;
 
@@ -22,9 +23,13 @@ use crate::app::{App, Format, drain};
 const DELAY: Duration = Duration::from_millis(300);
 
 #[test]
-fn data_follows_its_pod_on_azure() -> Result<()> {
+fn data_follows_its_pod_through_a_rolling_upgrade_on_azure() -> Result<()> {
     let config = arm::Config { delays: arm::Delays::all(DELAY), ..arm::Config::default() };
-    Cluster::run(async || Azure::start(config).await, json!({}), write_move_and_read)
+    Cluster::run(
+        async || Azure::start(config).await,
+        json!({}),
+        async |cluster| write_move_and_read(cluster, rolling::upgrade_under_load(cluster, "node-b")).await,
+    )
 }
 
 #[test]
@@ -34,14 +39,17 @@ fn data_follows_its_pod_on_gce() -> Result<()> {
         async || Gce::start(config).await,
         json!({}),
         async |cluster| {
-            write_move_and_read(cluster).await?;
+            write_move_and_read(cluster, async { Ok(()) }).await?;
             leftovers::a_crashed_node_leaves_no_loop_device(cluster, "node-b").await
         },
     )
 }
 
-/// With two disks on a machine, the plugin has to tell them apart.
-async fn write_move_and_read<C: RealCloud>(cluster: &Cluster<C>) -> Result<()> {
+/// With two disks on a machine, the plugin has to tell them apart. `meanwhile` runs during the move.
+async fn write_move_and_read<C: RealCloud>(
+    cluster: &Cluster<C>,
+    meanwhile: impl Future<Output = Result<()>>,
+) -> Result<()> {
     tokio::try_join!(cluster.add_node("node-a"), cluster.add_node("node-b"))?;
     tokio::try_join!(cluster.wait_for_plugin("node-a"), cluster.wait_for_plugin("node-b"))?;
     cluster.kubectl(&["cordon", "node-b"]).await?;
@@ -51,7 +59,7 @@ async fn write_move_and_read<C: RealCloud>(cluster: &Cluster<C>) -> Result<()> {
     )?;
 
     cluster.kubectl(&["uncordon", "node-b"]).await?;
-    drain(cluster, "node-a").await?;
+    tokio::try_join!(drain(cluster, "node-a"), meanwhile)?;
     tokio::try_join!(ext4.check_on("node-b"), xfs.check_on("node-b"))?;
 
     tokio::try_join!(ext4.delete(), xfs.delete())?;

@@ -1,5 +1,7 @@
 //! Installing Hawser as an operator would.
 
+use std::process::Command;
+
 use anyhow::Result;
 use serde_json::{Value, json};
 
@@ -34,13 +36,25 @@ pub(super) async fn install(
         "controller": {"extraEnv": access.environment.iter().map(variable).collect::<Vec<_>>()},
         "node": {"hostPaths": {"sys": SIMULATED_SYS}},
     });
-    let mut helm = clean_command(&host.helm);
-    helm.env("HOME", cluster.dir()).env("KUBECONFIG", cluster.kubeconfig());
-    helm.args(["install", "--namespace", NAMESPACE, "hawser"]).arg(deploy_dir().join("chart"));
+    let mut helm = helm(host, cluster, "install");
     let layers = [&local, &json!({"providers": {provider: access.values}}), overrides];
     for (index, values) in layers.into_iter().enumerate() {
         let file = write_file(cluster.dir(), &format!("values-{index}.json"), &values.to_string())?;
         helm.args(["--values", &file]);
     }
     output(helm).await.map(drop)
+}
+
+/// It does not wait for the pods.pub(super) async fn upgrade(host: &Host, cluster: &ControlPlane, values: &Value) -> Result<()> {
+    let mut helm = helm(host, cluster, "upgrade");
+    let file = write_file(cluster.dir(), "values-upgrade.json", &values.to_string())?;
+    helm.args(["--reuse-values", "--values", &file]);
+    output(helm).await.map(drop)
+}
+
+fn helm(host: &Host, cluster: &ControlPlane, verb: &str) -> Command {
+    let mut helm = clean_command(&host.helm);
+    helm.env("HOME", cluster.dir()).env("KUBECONFIG", cluster.kubeconfig());
+    helm.args([verb, "--namespace", NAMESPACE, "hawser"]).arg(deploy_dir().join("chart"));
+    helm
 }

@@ -179,6 +179,11 @@ impl<C: RealCloud> Cluster<C> {
         .await
     }
 
+    /// `helm upgrade`, with `values` on top of the release's.
+    pub async fn upgrade_release(&self, values: &Value) -> Result<()> {
+        chart::upgrade(self.host, &self.cluster, values).await
+    }
+
     /// Runs kubectl as an administrator, and returns what it prints.
     pub async fn kubectl(&self, arguments: &[&str]) -> Result<String> {
         let mut command = clean_command(self.cluster.kubectl());
