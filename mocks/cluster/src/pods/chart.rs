@@ -45,7 +45,8 @@ pub(super) async fn install(
     output(helm).await.map(drop)
 }
 
-/// It does not wait for the pods.pub(super) async fn upgrade(host: &Host, cluster: &ControlPlane, values: &Value) -> Result<()> {
+/// It does not wait for the pods.
+pub(super) async fn upgrade(host: &Host, cluster: &ControlPlane, values: &Value) -> Result<()> {
     let mut helm = helm(host, cluster, "upgrade");
     let file = write_file(cluster.dir(), "values-upgrade.json", &values.to_string())?;
     helm.args(["--reuse-values", "--values", &file]);
