@@ -14,6 +14,7 @@ mod ids;
 mod in_tree;
 mod labels;
 mod machine_type;
+mod marks;
 mod metadata;
 mod node;
 mod plan;

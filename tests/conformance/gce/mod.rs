@@ -93,7 +93,15 @@ impl Adapter for Gce {
     }
 
     fn add_vendors_disk(&self, volume: &str, zone: usize) -> String {
-        unimplemented!("{volume} {zone}")
+        let description =
+            json!({"kubernetes.io/created-for/pv/name": volume, "storage.gke.io/created-by": Self::DRIVER});
+        let disk = NewDisk::new(volume, Self::ZONES[zone], 10);
+        self.create_disk(NewDisk {
+            description: Some(description.to_string()),
+            disk_type: "pd-standard".into(),
+            ..disk
+        })
+        .unwrap()
     }
 
     fn remove_disk(&self, handle: &str) {

@@ -27,7 +27,7 @@ type Hits = BTreeMap<String, Vec<(Resource, model::Disk)>>;
 
 /// One zone's or region's part of a search.
 #[derive(Deserialize)]
-struct Scoped {
+pub(super) struct Scoped {
     disks: Option<Vec<model::Disk>>,
     warning: Option<Warning>,
 }
@@ -134,21 +134,7 @@ impl Compute {
 
     /// Looks in every zone and region, and fails unless each has answered.
     async fn search(&self, call: Call<'_>, project: &str, names: &[&str]) -> Result<Hits, Error> {
-        let pick = |scopes: BTreeMap<String, Scoped>| {
-            let mut disks = Vec::new();
-            for (scope, listed) in scopes {
-                listed.warning.iter().try_for_each(Warning::check)?;
-                for disk in listed.disks.into_iter().flatten() {
-                    let path =
-                        format!("projects/{project}/{scope}/disks/{}", disk.name().unwrap_or_default());
-                    disks.push((
-                        Resource::parse(&path, "disks").ok_or_else(|| unreadable(&path, "name"))?,
-                        disk,
-                    ));
-                }
-            }
-            Ok(disks)
-        };
+        let pick = |scopes: BTreeMap<String, Scoped>| placed(project, scopes);
         let (path, filter) = (format!("projects/{project}/aggregated/disks"), bulk::name_filter(names));
         let found = self.list(call, &SEARCH_DISKS, (&path, filter.as_deref()), pick).await?;
         let mut hits = Hits::new();
@@ -174,7 +160,23 @@ impl Compute {
     }
 }
 
-fn convert(id: &DiskId, at: &Resource, disk: &model::Disk) -> Result<Disk, Error> {
+/// The disks on one page of a search, each with its place.
+pub(super) fn placed(
+    project: &str,
+    scopes: BTreeMap<String, Scoped>,
+) -> Result<Vec<(Resource, model::Disk)>, Error> {
+    let mut disks = Vec::new();
+    for (scope, listed) in scopes {
+        listed.warning.iter().try_for_each(Warning::check)?;
+        for disk in listed.disks.into_iter().flatten() {
+            let path = format!("projects/{project}/{scope}/disks/{}", disk.name().unwrap_or_default());
+            disks.push((Resource::parse(&path, "disks").ok_or_else(|| unreadable(&path, "name"))?, disk));
+        }
+    }
+    Ok(disks)
+}
+
+pub(super) fn convert(id: &DiskId, at: &Resource, disk: &model::Disk) -> Result<Disk, Error> {
     let state = match &disk.status {
         Some(Status::Creating | Status::Restoring) => DiskState::Creating,
         Some(Status::Ready) => DiskState::Usable,

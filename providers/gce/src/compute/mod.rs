@@ -7,6 +7,7 @@ mod create;
 mod disks;
 mod errors;
 mod instances;
+mod inventory;
 mod lists;
 mod operations;
 mod request_id;
@@ -18,8 +19,8 @@ mod wire;
 use async_trait::async_trait;
 use hawser_provider::{
     Account, AccountId, Action, Attacher, Call, Change, Created, Disk, DiskId, DiskName, DiskSpec, Error,
-    Machine, MachineId, Modification, Modifier, Operation, OperationState, Reading, Reply, Resizer, Segment,
-    Size, Snapshotter, Trimmer, Volume,
+    Inventory, Machine, MachineId, Modification, Modifier, Operation, OperationState, Reading, Reply,
+    Resizer, Segment, Size, Snapshotter, Trimmer, Volume,
 };
 use reqwest::RequestBuilder;
 use serde::de::DeserializeOwned;
@@ -106,6 +107,10 @@ impl Account for Compute {
     }
 
     fn modifier(&self) -> Option<&dyn Modifier> {
+        Some(self)
+    }
+
+    fn inventory(&self) -> Option<&dyn Inventory> {
         Some(self)
     }
 

@@ -13,6 +13,7 @@ use super::{
 };
 use crate::{
     ids::{Location, Resource},
+    labels::Labels,
     snapshot_ids::{Kind, SnapshotHandle},
 };
 
@@ -20,11 +21,13 @@ use crate::{
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Record {
-    name: Option<String>,
+    pub name: Option<String>,
+    pub description: Option<String>,
+    pub labels: Option<Labels>,
     status: Option<String>,
     source_disk: Option<String>,
     disk_size_gb: Option<String>,
-    creation_timestamp: Option<Timestamp>,
+    pub creation_timestamp: Option<Timestamp>,
 }
 
 impl Record {

@@ -4,6 +4,7 @@
 
 mod attaching;
 mod changing;
+mod inventory;
 mod reading;
 mod rig;
 mod starting;
