@@ -1,5 +1,7 @@
 //! EBS. What is peculiar to it is tested in the simulation.
 
+mod inventory;
+
 use std::{sync::Arc, time::Duration};
 
 use aws_sdk_ec2::config::{Builder, Credentials, Region};
