@@ -4,6 +4,8 @@ use std::fmt;
 
 use hawser_provider::{DiskId, Error, MachineId, SnapshotId};
 
+/// The label in CNS that has Hawser's ID for the cluster.
+pub(crate) const HAWSER_CLUSTER: &str = "hawser.dev/cluster-id";
 const LONGEST_PATH: usize = 1024;
 
 /// What a volume handle names.

@@ -15,7 +15,7 @@ use hawser_controller::{
 use hawser_local_cluster::{PATIENCE, Process};
 use hawser_mock_apiserver::Kind;
 use hawser_mock_cloud::openstack::{Config, OpenStack, PASSWORD, cloud_conf};
-use hawser_provider::{Call, DiskId, Presence, Provider};
+use hawser_provider::{Call, DiskId, Owner, Premises, Presence, Provider};
 use http::Method;
 use serde_json::{Value, json};
 use tokio::runtime::Builder;
@@ -130,6 +130,7 @@ async fn copies_after_lost_replies(world: &World, node: &Node) {
         assert!(matches!(named[..], [found] if found[field] == *source && found["size"] == 20), "{named:?}");
     }
     a_read_of_many_pages(world, &[&volume, &copies[0], &copies[1]]).await;
+    a_stocktaking(world, &volume, &handle).await;
 
     world.detach(&attachment).await;
     world.delete_claim(&volume.claim);
@@ -152,6 +153,20 @@ async fn a_read_of_many_pages(world: &World, volumes: &[&Volume]) {
         ),
         "{read:?}"
     );
+}
+
+async fn a_stocktaking(world: &World, volume: &Volume, snapshot: &str) {
+    let account = (world.setup.providers)()[0].account(&world.secrets()).unwrap();
+    let all = world.cloud.all("snapshots");
+    let premises =
+        Premises { cluster_id: text(&all[0]["metadata"]["hawser.dev/cluster-id"]), ..Premises::default() };
+    let stock = account.inventory().unwrap().stock(Call::UNPACED, premises).await;
+    assert_eq!(stock.failures, []);
+    let disk = stock.disks.iter().find(|disk| disk.item.id.as_str() == volume.handle).unwrap();
+    assert!(matches!(disk.owner, Owner::ThisCluster(_)) && disk.created.is_some(), "{disk:?}");
+    assert_eq!((disk.made_for.as_deref(), disk.item.attachments.len()), (Some("default/source"), 1));
+    let [copy] = &stock.snapshots[..] else { panic!("{stock:?}") };
+    assert_eq!((copy.item.id.as_str(), &copy.owner, copy.created.is_some()), (snapshot, &disk.owner, true));
 }
 
 /// The last is C08: Cinder accepts the volume, and its scheduler then finds no place for it.

@@ -9,8 +9,8 @@ use hawser_local_cluster::{Process, clean_command, wait_for};
 use hawser_mock_cloud::vcenter::{Config, Delays, VCenter};
 use hawser_provider::{
     Access, Account, Call, Change, ClaimName, Created, Device, Disk, DiskId, DiskName, DiskSpec, Error,
-    ErrorClass, MachineId, Member, OperationState, Presence, Reply, Segment, Size, SnapshotName,
-    SnapshotOwner, SnapshotSpec, Volume, VolumeMode,
+    ErrorClass, MachineId, Member, OperationState, Owner, Premises, Presence, Reply, Segment, Size,
+    SnapshotName, SnapshotOwner, SnapshotSpec, Volume, VolumeMode,
 };
 
 use self::vcsim::{Vcsim, program};
@@ -84,6 +84,16 @@ async fn a_volume_is_created_grown_and_deleted(vcsim: &Vcsim) -> Result<()> {
     ended(account, Ok(Reply::Pending(operation))).await??;
     let [made] = &account.find(CALL, &spec.name, &[]).await?[..] else { bail!("not one disk") };
     assert_eq!((made.size, create().await?), (spec.size, Created::Disk(made.id.clone())));
+
+    let (disks, inventory) = (slice::from_ref(&made.id), account.inventory().context("no inventory")?);
+    let stock = inventory.stock(CALL, Premises { cluster_id: "cluster", disks, ..Premises::default() }).await;
+    let listed = Vec::from_iter(stock.disks.iter().map(|disk| (&disk.item.id, disk.item.size, &disk.owner)));
+    assert_eq!(
+        listed,
+        [(&made.id, spec.size, &Owner::ThisCluster("label hawser.dev/cluster-id=cluster".into()))]
+    );
+    // This simulator is older than CNS's snapshots.
+    assert!(stock.failures.iter().all(|error| error.cause.contains("CnsQuerySnapshots")), "{stock:?}");
 
     let larger = Size::from_gib(2);
     ended(account, account.resizer().context("no resizer")?.resize(CALL, &made.id, larger).await).await??;

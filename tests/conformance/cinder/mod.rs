@@ -1,6 +1,7 @@
 //! OpenStack Cinder.
 
 mod attachments;
+mod audit;
 mod input;
 mod logins;
 mod tls;
@@ -21,7 +22,7 @@ use serde_json::{Value, json};
 use crate::{
     adapter::{Adapter, Attaches, Copies, DELAY, Migrates, Step, StocksOut, setup},
     cases::Cases,
-    world::Cloud,
+    world::{Cloud, clouds::cinder::PV_NAME},
 };
 
 type World = crate::world::World<OpenStack>;
@@ -30,6 +31,7 @@ const CREATE: &str = "volumes.create";
 const ATTACH: &str = "servers.attach";
 const DETACH: &str = "servers.detach";
 const DELETE: &str = "volumes.delete";
+const VENDOR_CLUSTER: &str = "cinder.csi.openstack.org/cluster";
 const LOG_IN: &str = "tokens.create";
 
 #[test]
@@ -114,7 +116,9 @@ impl Adapter for OpenStack {
     }
 
     fn add_vendors_disk(&self, volume: &str, zone: usize) -> String {
-        unimplemented!("{volume} {zone}")
+        let id = self.add_volume(volume, Self::ZONES[zone], 10).unwrap();
+        self.mark(&id, &[(VENDOR_CLUSTER, "kubernetes"), (PV_NAME, volume)]).unwrap();
+        id
     }
 
     fn remove_disk(&self, handle: &str) {

@@ -1,5 +1,6 @@
 //! vSphere CNS.
 
+mod audit;
 mod doubts;
 mod failures;
 mod input;
@@ -124,8 +125,11 @@ impl Adapter for VCenter {
         hawser_vsphere::Vsphere::outline()
     }
 
+    /// The vendor's controller always has an ID for its cluster. This is the one that Kubespray gives to all.
     fn add_vendors_disk(&self, volume: &str, zone: usize) -> String {
-        unimplemented!("{volume} {zone}")
+        let id = self.add_volume(volume, Self::ZONES[zone], 10 << 10).unwrap();
+        self.edit_disk(&id, |disk| disk.cluster_id = Some("kubernetes-cluster-id".into())).unwrap();
+        id
     }
 
     fn remove_disk(&self, handle: &str) {

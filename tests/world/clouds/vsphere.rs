@@ -34,7 +34,7 @@ impl Cloud for VCenter {
     fn provisioned(&self) -> Vec<Disk> {
         self.disks()
             .into_iter()
-            .filter(|disk| disk.labels.contains_key("hawser.dev/cluster-id"))
+            .filter(|disk| disk.labels.contains_key("hawser.dev/cluster-id") || disk.name.starts_with("pvc-"))
             .map(disk)
             .collect()
     }
@@ -49,7 +49,7 @@ impl Cloud for VCenter {
 
     fn is_change(call: &Call) -> bool {
         ["Cns", "Register", "Set"].iter().any(|verb| call.action.starts_with(verb))
-            && call.action != "CnsQueryVolume"
+            && !call.action.starts_with("CnsQuery")
     }
 
     fn is_forced(_call: &Call) -> bool {

@@ -58,10 +58,22 @@ impl OpenStack {
         let world = &mut self.lock().world;
         require_zone(&world.config.storage_zones, zone)?;
         let (id, name, zone, volume_type) = (world.uuid(), name.into(), zone.into(), DEFAULT_TYPE.into());
+        let (status, created_at) = ("available", world.timestamp(world.now));
         let volume =
-            Volume { id: id.clone(), name, status: "available", gib, zone, volume_type, ..Volume::default() };
+            Volume { id: id.clone(), name, status, gib, zone, volume_type, created_at, ..Volume::default() };
         world.volumes.insert(id.clone(), volume);
         Ok(id)
+    }
+
+    /// Adds to the metadata of a volume, a snapshot or a backup.
+    pub fn mark(&self, id: &str, marks: &[(&str, &str)]) -> Result<()> {
+        let world = &mut self.lock().world;
+        let metadata = match world.snapshots.get_mut(id) {
+            Some(snapshot) => &mut snapshot.metadata,
+            None => &mut world.volume(id)?.metadata,
+        };
+        metadata.extend(marks.iter().map(|&(key, value)| (key.into(), value.into())));
+        Ok(())
     }
 
     pub fn remove_volume(&self, id: &str) -> Result<()> {

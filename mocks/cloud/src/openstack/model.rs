@@ -13,6 +13,7 @@ pub struct Volume {
     pub zone: String,
     pub volume_type: String,
     pub metadata: BTreeMap<String, String>,
+    pub created_at: String,
     /// The field of the request that named its source, and that source's ID.
     pub origin: Option<(&'static str, String)>,
     pub attachments: Vec<Attachment>,

@@ -43,7 +43,7 @@ pub(super) fn create(world: &mut World, request: &Request) -> Result<Value> {
     require_status(world.volume(volume)?, allowed, "be snapshotted")?;
     let snapshot = world.add_snapshot(text(&asked["name"]), volume)?;
     snapshot.metadata = metadata;
-    let (id, reply) = (snapshot.id.clone(), json!({"snapshot": render(snapshot)}));
+    let (id, reply) = (snapshot.id.clone(), json!({"snapshot": render(snapshot, request)}));
     world.begin(request.route.action, Change::TakeSnapshot(id));
     Ok(reply)
 }
@@ -51,14 +51,14 @@ pub(super) fn create(world: &mut World, request: &Request) -> Result<Value> {
 pub(super) fn get(world: &mut World, request: &Request) -> Result<Value> {
     let is_backup = is_about_backups(request);
     let key = if is_backup { "backup" } else { "snapshot" };
-    Ok(json!({key: render(world.snapshot(request.param("snapshot"), is_backup)?)}))
+    Ok(json!({key: render(world.snapshot(request.param("snapshot"), is_backup)?, request)}))
 }
 
 pub(super) fn list(world: &mut World, request: &Request) -> Result<Value> {
     let is_backup = is_about_backups(request);
     let is_wanted =
         |snapshot: &&Snapshot| snapshot.is_backup == is_backup && request.admits("name", &snapshot.name);
-    let all = world.snapshots.values().filter(is_wanted).map(render).collect();
+    let all = world.snapshots.values().filter(is_wanted).map(|snapshot| render(snapshot, request)).collect();
     page(world, request, if is_backup { "backups" } else { "snapshots" }, all)
 }
 
@@ -73,14 +73,17 @@ pub(super) fn delete(world: &mut World, request: &Request) -> Result<Value> {
     Ok(Value::Null)
 }
 
-fn render(snapshot: &Snapshot) -> Value {
-    json!({
+fn render(snapshot: &Snapshot, request: &Request) -> Value {
+    let mut shown = json!({
         "id": snapshot.id,
         "name": snapshot.name,
         "status": snapshot.status,
         "size": snapshot.gib,
         "volume_id": snapshot.volume,
-        "metadata": snapshot.metadata,
         "created_at": snapshot.created_at,
-    })
+    });
+    if !snapshot.is_backup || request.version >= 43 {
+        shown["metadata"] = json!(snapshot.metadata);
+    }
+    shown
 }

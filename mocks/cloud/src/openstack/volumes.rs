@@ -54,6 +54,7 @@ pub(super) fn create(world: &mut World, request: &Request) -> Result<Value> {
         zone,
         volume_type: volume_type.into(),
         metadata: metadata(asked)?,
+        created_at: world.timestamp(world.now),
         origin,
         attachments: Vec::new(),
     };
@@ -220,6 +221,7 @@ fn render(volume: &Volume) -> Value {
         "volume_type": volume.volume_type,
         "multiattach": volume.volume_type == MULTIATTACH_TYPE,
         "metadata": volume.metadata,
+        "created_at": volume.created_at,
         "snapshot_id": origin("snapshot_id"),
         "source_volid": origin("source_volid"),
         "attachments": Vec::from_iter(attachments),

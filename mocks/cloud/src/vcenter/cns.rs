@@ -1,13 +1,10 @@
-//! Cloud Native Storage: its catalogue, and the changes that it makes.
+//! The changes that Cloud Native Storage makes.
 
 use super::front::Request;
-use super::inventory::url_of;
 use super::methods::POLICIES;
 use super::model::{Disk, Snapshot};
-use super::soap::{Error, Node, Result, id, nest, text, typed};
+use super::soap::{Error, Node, Result, id, nest, typed};
 use super::world::World;
-
-const LARGEST_PAGE: usize = 100;
 
 /// What a task is to do. A VM goes by its reference.
 #[derive(Clone)]
@@ -17,6 +14,8 @@ pub(super) enum Work {
         disk: String,
     },
     Refuse(Error),
+    /// A query's `result` element, as of its start.
+    Answer(String),
     Register {
         disk: String,
         cluster_id: String,
@@ -48,30 +47,6 @@ pub(super) enum Work {
 }
 
 impl World {
-    pub(super) fn query(&mut self, request: &Request) -> Result<String> {
-        let filter = request.body.at("filter").ok_or_else(|| Error::invalid("filter"))?;
-        let ids = Vec::from_iter(filter.all("volumeIds").filter_map(|volume| volume.get("id")));
-        let [names, clusters] = ["names", "containerClusterIds"]
-            .map(|name| Vec::from_iter(filter.all(name).map(|one| &*one.text)));
-        let allows = |list: &[&str], value: &str| list.is_empty() || list.contains(&value);
-        let matching = Vec::from_iter(self.disks.values().filter(|disk| {
-            let cluster = disk.cluster_id.as_deref().unwrap_or_default();
-            disk.is_listed
-                && !disk.eludes_queries
-                && allows(&ids, &disk.id)
-                && allows(&names, &disk.name)
-                && allows(&clusters, cluster)
-        }));
-        let offset = filter.number("cursor.offset").unwrap_or(0) as usize;
-        let limit = filter.number("cursor.limit").map_or(LARGEST_PAGE, |limit| limit as usize);
-        let limit = limit.min(self.config.paging.max_page.unwrap_or(LARGEST_PAGE));
-        let page = Vec::from_iter(matching.iter().skip(offset).take(limit).map(|disk| volume(disk)));
-        let cursor = text("offset", offset + page.len())
-            + &text("limit", limit)
-            + &text("totalRecords", matching.len());
-        Ok(nest("returnval", page.concat() + &nest("cursor", cursor)))
-    }
-
     pub(super) fn change(&mut self, request: &Request) -> Result<String> {
         let body = &request.body;
         let [_, spec, rest @ ..] = &body.children[..] else { return Err(Error::invalid("specs")) };
@@ -160,8 +135,11 @@ impl World {
         Ok(Work::Create { disk: id })
     }
 
-    /// Returns the `volumeResults` element.
+    /// Returns the task's `result` element.
     pub(super) fn finish(&mut self, work: &Work, doom: Option<Error>) -> String {
+        if let Work::Answer(result) = work {
+            return result.clone();
+        }
         let outcome = doom.map_or_else(|| self.perform(work), Err);
         match (work, &outcome) {
             (Work::Create { disk }, Err(_)) => drop(self.disks.remove(disk)),
@@ -175,12 +153,13 @@ impl World {
         };
         let fields =
             outcome.map_or_else(|error| nest("fault", error.localized()), |disk| id("volumeId", &disk));
-        typed("volumeResults", kind, fields)
+        typed("result", "CnsVolumeOperationBatchResult", typed("volumeResults", kind, fields))
     }
 
     /// Returns the volume's ID.
     fn perform(&mut self, work: &Work) -> Result<String> {
         let (disk, done) = match work {
+            Work::Answer(_) => return Err(Error::invalid("a query changes no volume")),
             Work::Refuse(error) => return Err(error.clone()),
             Work::Create { disk } => {
                 let made = self.disk_mut(disk)?;
@@ -261,16 +240,4 @@ impl World {
         let found = self.snapshots.get(id).filter(|snapshot| snapshot.disk == disk && snapshot.is_made);
         found.ok_or_else(|| Error::new("CnsSnapshotNotFoundFault", format!("Snapshot {id} was not found.")))
     }
-}
-
-fn volume(disk: &Disk) -> String {
-    let backing = text("capacityInMb", disk.mib) + &text("backingDiskId", &disk.id);
-    let fields = [
-        id("volumeId", &disk.id),
-        text("datastoreUrl", url_of(&disk.datastore)),
-        text("name", &disk.name),
-        text("volumeType", "BLOCK"),
-        typed("backingObjectDetails", "CnsBlockBackingDetails", backing),
-    ];
-    nest("volumes", fields.concat())
 }

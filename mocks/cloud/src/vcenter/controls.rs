@@ -95,6 +95,15 @@ impl VCenter {
         self.lock().world.disk_mut(disk).map(edit)
     }
 
+    /// Returns its handle.
+    pub fn add_snapshot(&self, disk: &str, description: &str) -> Result<String> {
+        let world = &mut self.lock().world;
+        let (disk, id, taken_at) = (world.disk(disk)?.id.clone(), world.new_uuid(), jiff::Timestamp::now());
+        let snapshot =
+            Snapshot { id: id.clone(), disk, description: description.into(), is_made: true, taken_at };
+        Ok(world.snapshots.entry(id).or_insert(snapshot).handle())
+    }
+
     pub fn delete_disk(&self, disk: &str) -> Result<()> {
         let world = &mut self.lock().world;
         let id = world.disk(disk)?.id.clone();

@@ -32,7 +32,7 @@ const fn method(
     Method { name, path, of, run }
 }
 
-pub(super) static METHODS: [Method; 25] = [
+pub(super) static METHODS: [Method; 26] = [
     method("/sdk", "ServiceInstance", "RetrieveServiceContent", |_, _| Ok(service_content())),
     method("/sdk", "SessionManager", "Login", World::log_in),
     method("/sdk", "SessionManager", "Logout", |world, request| {
@@ -52,6 +52,7 @@ pub(super) static METHODS: [Method; 25] = [
     method("/sdk", DISKS, "SetVStorageObjectControlFlags", World::set_flags),
     method("/sdk", DISKS, "RegisterDisk", World::register),
     method("/vsanHealth", CNS, "CnsQueryVolume", World::query),
+    method("/vsanHealth", CNS, "CnsQuerySnapshots", World::query_snapshots),
     method("/vsanHealth", CNS, "CnsCreateVolume", World::change),
     method("/vsanHealth", CNS, "CnsAttachVolume", World::change),
     method("/vsanHealth", CNS, "CnsDetachVolume", World::change),
@@ -176,6 +177,7 @@ impl World {
         let fields = [
             id("id", &disk.id),
             text("name", &disk.name),
+            text("createTime", disk.created_at),
             text("keepAfterDeleteVm", disk.keep_after_delete_vm),
             typed("backing", "BaseConfigInfoDiskFileBackingInfo", file),
             text("capacityInMB", disk.mib),

@@ -5,6 +5,7 @@
 //! VM by its BIOS UUID.
 
 mod admin;
+mod catalogue;
 mod cns;
 mod collector;
 mod controls;

@@ -77,7 +77,12 @@ pub struct Disk {
     pub is_anonymous: bool,
     pub keep_after_delete_vm: bool,
     pub cluster_id: Option<String>,
+    /// Of its PersistentVolume.
     pub labels: BTreeMap<String, String>,
+    /// The namespace and name of its claim, as the vendor's syncer records them.
+    pub claim: Option<(String, String)>,
+    #[serde(skip)]
+    pub created_at: jiff::Timestamp,
     pub policy: Option<String>,
     /// The snapshot that it was restored from, as `<volume>+<snapshot>`.
     pub origin: Option<String>,

@@ -118,6 +118,8 @@ const SCHEMA: &[(&str, &str)] = &[
     ("snapshotSpecs", "volumeId description"),
     ("snapshotDeleteSpecs", "volumeId snapshotId"),
     ("filter", "volumeIds names containerClusterIds cursor"),
+    ("CnsQuerySnapshots", "_this snapshotQueryFilter"),
+    ("snapshotQueryFilter", "cursor"),
     ("cursor", "offset limit totalRecords"),
     ("PbmCheckRequirements", "_this hubsToSearch placementSubjectRef placementSubjectRequirement"),
     ("hubsToSearch", "hubType hubId"),

@@ -27,7 +27,7 @@ pub(super) struct Task {
     work: Work,
     doom: Option<Error>,
     ends_at: Duration,
-    /// Its one volume's result, in XML.
+    /// Its `result` element.
     result: Option<String>,
 }
 
@@ -76,17 +76,13 @@ impl World {
             "info.activationId" => string(&task.activation),
             "info.entity" => link(kind, entity),
             "info" => {
-                let result = task
-                    .result
-                    .as_ref()
-                    .map(|result| typed("result", "CnsVolumeOperationBatchResult", result));
                 let fields = [
                     text("key", id),
                     reference("task", "Task", id),
                     text("descriptionId", description),
                     reference("entity", kind, entity),
                     nest("state", state),
-                    result.unwrap_or_default(),
+                    task.result.clone().unwrap_or_default(),
                     text("activationId", &task.activation),
                 ];
                 typed("val", "TaskInfo", fields.concat())

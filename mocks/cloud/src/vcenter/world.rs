@@ -68,6 +68,7 @@ impl World {
             wwn: format!("6000c29{:025x}", self.ids.u128(..1 << 100)),
             mib,
             is_made: true,
+            created_at: jiff::Timestamp::now(),
             id,
             ..Disk::default()
         }

@@ -5,7 +5,9 @@ mod clouds;
 mod create;
 mod delete;
 mod disks;
+mod inventory;
 mod operations;
+mod ownership;
 mod resize;
 mod snapshots;
 mod stuck;
@@ -14,8 +16,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use hawser_provider::{
-    Account, AccountId, Attacher, Call, Created, Disk, DiskId, DiskName, DiskSpec, Error, Operation,
-    OperationState, Presence, Reading, Reply, Resizer, Segment, Snapshotter,
+    Account, AccountId, Attacher, Call, Created, Disk, DiskId, DiskName, DiskSpec, Error, Inventory,
+    Operation, OperationState, Presence, Reading, Reply, Resizer, Segment, Snapshotter,
 };
 
 pub(crate) use self::clouds::Clouds;
@@ -96,6 +98,10 @@ impl Account for Project {
     }
 
     fn snapshotter(&self) -> Option<&dyn Snapshotter> {
+        Some(self)
+    }
+
+    fn inventory(&self) -> Option<&dyn Inventory> {
         Some(self)
     }
 }

@@ -5,7 +5,6 @@ use hawser_provider::{
     Call, Error, ErrorClass, Reading, Reply, Size, Snapshot, SnapshotId, SnapshotSpec, SnapshotState,
     Snapshotter,
 };
-use jiff::{civil::DateTime, tz::Offset};
 use serde_json::json;
 
 use super::{
@@ -157,7 +156,7 @@ impl Project {
         }
     }
 
-    async fn snapshot(&self, call: Call<'_>, Saved { record, .. }: Saved) -> Snapshot {
+    pub(super) async fn snapshot(&self, call: Call<'_>, Saved { record, .. }: Saved) -> Snapshot {
         let state = match &*record.status {
             "available" | "backing-up" | "restoring" => SnapshotState::Ready,
             "deleting" | "deleted" => SnapshotState::Deleting,
@@ -170,13 +169,11 @@ impl Project {
             }
             _ => SnapshotState::Cutting,
         };
-        let taken_at =
-            record.created_at.and_then(|at| Offset::UTC.to_timestamp(at.parse::<DateTime>().ok()?).ok());
         Snapshot {
             id: record.id.snapshot_id(),
             handle: record.id.to_string(),
             size: Size::from_gib(record.size.unwrap_or(0)),
-            taken_at: taken_at.map(Into::into),
+            taken_at: records::time(record.created_at.as_deref()),
             state,
         }
     }

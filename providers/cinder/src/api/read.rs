@@ -118,7 +118,7 @@ impl Client {
         Ok(kept)
     }
 
-    async fn scan<T: Listed>(
+    pub(crate) async fn scan<T: Listed>(
         &self,
         call: Call<'_>,
         filter: Option<(&str, &str)>,

@@ -1,8 +1,9 @@
 //! What Cinder and Nova say of their resources. A field that a decision rests on has no default.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::SystemTime};
 
 use hawser_provider::Action;
+use jiff::{civil::DateTime, tz::Offset};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
@@ -65,7 +66,15 @@ pub(crate) struct Volume {
     /// The others, which take a request of their own.
     #[serde(skip)]
     pub(crate) reservations: Vec<Hold>,
-    pub(crate) metadata: Option<BTreeMap<String, String>>,
+    pub(crate) metadata: Option<Metadata>,
+    pub(crate) created_at: Option<String>,
+}
+
+pub(crate) type Metadata = BTreeMap<String, String>;
+
+/// Cinder's times are in UTC, with no offset.
+pub(crate) fn time(text: Option<&str>) -> Option<SystemTime> {
+    Some(Offset::UTC.to_timestamp(text?.parse::<DateTime>().ok()?).ok()?.into())
 }
 
 /// Cinder's record of an attachment.
@@ -163,14 +172,25 @@ pub(crate) struct Snapshot {
     pub(crate) status: String,
     pub(crate) size: Option<u32>,
     pub(crate) volume_id: Uuid,
-    /// In UTC, with no offset.
     pub(crate) created_at: Option<String>,
+    pub(crate) metadata: Option<Metadata>,
 }
 
 /// The vendor's controller gives a backup's ID as a snapshot handle too.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(transparent)]
 pub(crate) struct Backup(pub(crate) Snapshot);
+
+/// Older microversions show no metadata of a backup.
+#[derive(Deserialize)]
+#[serde(transparent)]
+pub(crate) struct MarkedBackup(pub(crate) Backup);
+
+impl Listed for MarkedBackup {
+    const MANY: &str = Backup::MANY;
+    const LIST: &Action = Backup::LIST;
+    const MICROVERSION: Option<&str> = Some("3.43");
+}
 
 impl std::ops::Deref for Backup {
     type Target = Snapshot;

@@ -4,12 +4,10 @@ use hawser_provider::{Call, DiskId, Error, ErrorClass, Operation, OperationState
 
 use super::{Cns, locate::Located, tasks::Purpose};
 use crate::{
-    ids::Handle,
+    ids::{HAWSER_CLUSTER, Handle},
     plan::LONGEST_NAME,
     vcenter::{VCenter, Xml, methods, volume_manager},
 };
-
-const HAWSER_CLUSTER: &str = "hawser.dev/cluster-id";
 
 impl Cns {
     /// For a change: it makes a first-class disk of a plain file.
@@ -95,13 +93,17 @@ impl Cns {
         Err(Error::new(ErrorClass::Conflict, cause).advise("Hawser is registering it, and then goes on"))
     }
 
+    /// The vendor's ID for the cluster, under which CNS knows it.
+    pub(super) async fn cluster_id(&self) -> Result<String, Error> {
+        match self.config.current().cluster_id.clone() {
+            Some(id) => Ok(id),
+            None => self.recorded_cluster_id.get_or_try_init(|| self.records.cluster_id()).await.cloned(),
+        }
+    }
+
     /// The cluster that owns a volume, under the vendor's ID for it. A new volume also has its name and Hawser's ID.
     pub(super) async fn metadata(&self, vcenter: &VCenter, new: Option<(&str, &str)>) -> Result<Xml, Error> {
-        let config = self.config.current();
-        let cluster_id = match &config.cluster_id {
-            Some(id) => id,
-            None => self.recorded_cluster_id.get_or_try_init(|| self.records.cluster_id()).await?,
-        };
+        let (config, cluster_id) = (self.config.current(), &self.cluster_id().await?);
         let cluster = Xml::new()
             .text("clusterType", "KUBERNETES")
             .text("clusterId", cluster_id)

@@ -3,8 +3,10 @@
 mod adopt;
 mod attach;
 mod create;
+mod inventory;
 mod locate;
 mod machines;
+mod ownership;
 mod paths;
 mod placement;
 mod read;
@@ -16,7 +18,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use hawser_provider::{
     Account, AccountId, Attacher, Call, Created, Disk, DiskId, DiskName, DiskSpec, Error, ErrorClass,
-    Operation, OperationState, Reading, Reply, Resizer, Segment, Size, Snapshotter, Volume, VolumeMode,
+    Inventory, Operation, OperationState, Reading, Reply, Resizer, Segment, Size, Snapshotter, Volume,
+    VolumeMode,
 };
 use hawser_provider_common::{ConfigError, Reloading};
 use parking_lot::Mutex;
@@ -152,6 +155,10 @@ impl Account for Cns {
     }
 
     fn snapshotter(&self) -> Option<&dyn Snapshotter> {
+        Some(self)
+    }
+
+    fn inventory(&self) -> Option<&dyn Inventory> {
         Some(self)
     }
 }

@@ -47,12 +47,12 @@ pub(super) fn attachment(disk: DiskId, machine: &MachineId, device: &VirtualDisk
 }
 
 #[derive(Default)]
-struct Holdings {
+pub(super) struct Holdings {
     held: Vec<(MachineId, VirtualDisk)>,
     by_id: BTreeMap<String, Vec<usize>>,
     by_path: BTreeMap<DiskPath, Vec<usize>>,
     /// For each vCenter that did not answer.
-    doubts: BTreeMap<String, Error>,
+    pub(super) doubts: BTreeMap<String, Error>,
 }
 
 impl Holdings {
@@ -76,7 +76,7 @@ impl Holdings {
         holdings
     }
 
-    fn of(&self, sought: &Sought) -> Vec<&(MachineId, VirtualDisk)> {
+    pub(super) fn of(&self, sought: &Sought) -> Vec<&(MachineId, VirtualDisk)> {
         let by_id = sought.id.as_ref().and_then(|id| self.by_id.get(id));
         let by_path = sought.path.as_ref().and_then(|path| self.by_path.get(path));
         let candidates = BTreeSet::from_iter(by_id.into_iter().chain(by_path).flatten());
@@ -129,7 +129,7 @@ impl Cns {
         handles.into_iter().map(seek).collect()
     }
 
-    async fn holdings_everywhere(&self, call: Call<'_>) -> Holdings {
+    pub(super) async fn holdings_everywhere(&self, call: Call<'_>) -> Holdings {
         let asking = Vec::from_iter(self.vcenters.iter().map(|vcenter| vcenter.all_vms(call)));
         Holdings::new(&self.vcenters, join_all(asking).await)
     }

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use async_trait::async_trait;
 use hawser_provider::{
-    Call, Error, ErrorClass, Presence, Reading, Reply, Snapshot, SnapshotId, SnapshotSpec, SnapshotState,
-    Snapshotter,
+    Call, Error, ErrorClass, Presence, Reading, Reply, Size, Snapshot, SnapshotId, SnapshotSpec,
+    SnapshotState, Snapshotter,
 };
 
-use super::{Cns, locate::Located, tasks::Purpose};
+use super::{Cns, tasks::Purpose};
 use crate::{
     ids::{Handle, SnapshotHandle},
     vcenter::{DiskSnapshot, Xml, methods, volume_manager},
@@ -59,7 +59,7 @@ impl Snapshotter for Cns {
                 state: SnapshotState::Cutting,
             }]);
         }
-        Ok(snapshots.iter().map(|snapshot| ready(&disk, snapshot)).collect())
+        Ok(snapshots.iter().map(|snapshot| ready(&disk.id, disk.size, snapshot)).collect())
     }
 
     async fn snapshots(&self, call: Call<'_>, ids: &[SnapshotId]) -> Reading<Snapshot> {
@@ -70,9 +70,10 @@ impl Snapshotter for Cns {
         let search = self.locate(call, &Vec::from_iter(by_volume.keys().copied())).await;
         for (volume, snapshots) in &mut by_volume {
             *snapshots = match search.get(volume) {
-                Ok(Some(disk)) => {
-                    disk.snapshots(call).await.map(|all| all.iter().map(|one| ready(disk, one)).collect())
-                }
+                Ok(Some(disk)) => disk
+                    .snapshots(call)
+                    .await
+                    .map(|all| all.iter().map(|one| ready(&disk.id, disk.size, one)).collect()),
                 other => other.map(|_| Vec::<Snapshot>::new()),
             };
         }
@@ -105,13 +106,7 @@ impl Snapshotter for Cns {
 }
 
 /// A disk with snapshots cannot grow, so its size is theirs.
-fn ready(disk: &Located<'_>, snapshot: &DiskSnapshot) -> Snapshot {
-    let id = SnapshotHandle { volume: disk.id.clone(), snapshot: snapshot.id.clone() }.id();
-    Snapshot {
-        handle: id.to_string(),
-        id,
-        size: disk.size,
-        taken_at: snapshot.taken_at,
-        state: SnapshotState::Ready,
-    }
+pub(super) fn ready(volume: &str, size: Size, snapshot: &DiskSnapshot) -> Snapshot {
+    let id = SnapshotHandle { volume: volume.into(), snapshot: snapshot.id.clone() }.id();
+    Snapshot { handle: id.to_string(), id, size, taken_at: snapshot.taken_at, state: SnapshotState::Ready }
 }

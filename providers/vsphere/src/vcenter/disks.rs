@@ -21,12 +21,28 @@ pub(crate) struct FirstClassDisk {
     /// As vCenter spells it.
     pub(crate) path: String,
     pub(crate) outlives_its_vm: bool,
+    pub(crate) created: Option<SystemTime>,
 }
 
 pub(crate) struct DiskSnapshot {
     pub(crate) id: String,
     pub(crate) description: String,
     pub(crate) taken_at: Option<SystemTime>,
+}
+
+impl DiskSnapshot {
+    /// CNS and the datastores have its ID under different names.
+    pub(super) fn of(snapshot: &Element, id_at: &str) -> Option<Self> {
+        Some(Self {
+            id: ids::uuid(snapshot.text(id_at)?)?,
+            description: snapshot.text("description").unwrap_or_default().into(),
+            taken_at: creation_time(snapshot),
+        })
+    }
+}
+
+fn creation_time(of: &Element) -> Option<SystemTime> {
+    Some(of.text("createTime")?.parse::<jiff::Timestamp>().ok()?.into())
 }
 
 impl VCenter {
@@ -73,6 +89,7 @@ impl VCenter {
             size: mebibytes(config.number("capacityInMB")),
             path: config.text("backing/filePath").unwrap_or_default().into(),
             outlives_its_vm: config.flag("keepAfterDeleteVm") == Some(true),
+            created: creation_time(config),
         })
     }
 
@@ -94,14 +111,7 @@ impl VCenter {
         datastore: &Datastore,
     ) -> Result<Vec<DiskSnapshot>, Error> {
         let reply = self.ask_about(call, &RETRIEVE_SNAPSHOTS, (id, datastore), None).await?;
-        let snapshot = |snapshot: &Element| {
-            let taken_at = snapshot.text("createTime").and_then(|time| time.parse::<jiff::Timestamp>().ok());
-            Some(DiskSnapshot {
-                id: ids::uuid(snapshot.text("id/id")?)?,
-                description: snapshot.text("description").unwrap_or_default().into(),
-                taken_at: taken_at.map(Into::into),
-            })
-        };
+        let snapshot = |snapshot| DiskSnapshot::of(snapshot, "id/id");
         let snapshots = reply.at("returnval").and_then(|info| info.all("snapshots").map(snapshot).collect());
         snapshots.ok_or_else(|| self.garbled("a list of snapshots cannot be read"))
     }

@@ -50,6 +50,8 @@ pub(super) const REGISTER_DISK: Method = change(Service::Vim, "RegisterDisk");
 pub(super) const SET_FLAGS: Method = change(Service::Vim, "SetVStorageObjectControlFlags");
 
 pub(super) const QUERY_VOLUMES: Method = read(Service::Cns, "CnsQueryVolume");
+/// It answers with a task, which changes nothing.
+pub(super) const QUERY_SNAPSHOTS: Method = read(Service::Cns, "CnsQuerySnapshots");
 pub(crate) const CREATE: Method = change(Service::Cns, "CnsCreateVolume");
 pub(crate) const DELETE: Method = change(Service::Cns, "CnsDeleteVolume");
 pub(crate) const ATTACH: Method = change(Service::Cns, "CnsAttachVolume");

@@ -30,7 +30,7 @@ use tokio::time::Instant;
 
 use self::{cached::Cached, fault::Failure, methods::Method, soap::Login, vms::Sighting, zones::Zones};
 pub(crate) use self::{
-    catalogue::{Filter, volume_manager},
+    catalogue::{Filter, Listed, Marks, volume_manager},
     disks::DiskSnapshot,
     inventory::{Datastore, Inventory},
     tasks::{Outcome, is_object_id},

@@ -1,17 +1,21 @@
 //! Tasks, which is what CNS answers every change with.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use hawser_provider::{Call, Effect, Error};
 use hawser_provider_common::http::unanswered;
+use tokio::time::{Instant, sleep};
 
 use super::{
     VCenter,
     fault::Fault,
     methods::{Method, Service},
     properties::{Object, Query, Start},
-    xml::{Ref, Xml},
+    xml::{Element, Ref, Xml},
 };
+
+const QUERY_POLL: Duration = Duration::from_millis(100);
+const QUERY_DEADLINE: Duration = Duration::from_mins(1);
 
 pub(crate) struct RecentTask {
     pub(crate) id: String,
@@ -72,11 +76,27 @@ impl VCenter {
         ids: &[&str],
     ) -> Result<BTreeMap<String, Outcome>, Error> {
         let tasks = Vec::from_iter(ids.iter().map(|id| Ref::new("Task", id)));
-        let query =
-            Query { service: Service::VimForCns, wanted: &[("Task", &["info"])], from: Start::These(&tasks) };
-        let outcomes =
-            self.collect(call, query, |task| Some((task.reference.id.clone(), self.outcome(&task)))).await?;
-        Ok(outcomes.into_iter().collect())
+        let outcome = |task: Object| Some((task.reference.id.clone(), self.outcome(&task)));
+        Ok(self.collect(call, info_of(&tasks), outcome).await?.into_iter().collect())
+    }
+
+    /// Waits for the task that a query was answered with.
+    pub(super) async fn result_of(&self, call: Call<'_>, reply: &Element) -> Result<Element, Error> {
+        let id = reply.text("returnval").filter(|id| is_object_id(id));
+        let task = [Ref::new("Task", id.ok_or_else(|| self.garbled("it names no task"))?)];
+        let progress = |task: Object| {
+            Some((self.outcome(&task), task.get("info").and_then(|info| info.at("result")).cloned()))
+        };
+        let started = Instant::now();
+        while started.elapsed() < QUERY_DEADLINE {
+            match self.collect(call, info_of(&task), progress).await?.pop() {
+                Some((Outcome::Running, _)) => sleep(QUERY_POLL.max(started.elapsed() / 4)).await,
+                Some((Outcome::Succeeded, Some(result))) => return Ok(result),
+                Some((Outcome::Failed(error) | Outcome::Unknown(error), _)) => return Err(error),
+                _ => return Err(self.garbled("a query has no result")),
+            }
+        }
+        Err(Error::unavailable(format!("a query of vCenter {} took over {QUERY_DEADLINE:?}", self.host())))
     }
 
     fn outcome(&self, task: &Object) -> Outcome {
@@ -94,6 +114,10 @@ impl VCenter {
             _ => Outcome::Unknown(self.garbled("the state of a task cannot be read")),
         }
     }
+}
+
+fn info_of(tasks: &[Ref]) -> Query<'_> {
+    Query { service: Service::VimForCns, wanted: &[("Task", &["info"])], from: Start::These(tasks) }
 }
 
 /// Such as `task-12` or `vm-7`.
