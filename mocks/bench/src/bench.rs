@@ -70,7 +70,7 @@ impl Bench {
         try_join_all(contenders.map(|contender| self.trial::<C>(contender, &measure))).await
     }
 
-    fn peers_on<C: Cloud>(&self) -> impl Iterator<Item = &Peer> {
+    pub(crate) fn peers_on<C: Cloud>(&self) -> impl Iterator<Item = &Peer> {
         self.peers.iter().filter(|peer| peer.provider() == C::PROVIDER)
     }
 

@@ -8,8 +8,9 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use futures::future::join_all;
 use hawser_local_cluster::rig::{Hawser, sum_of_metric};
-use hawser_local_cluster::{PATIENCE, Process, wait_for};
+use hawser_local_cluster::{PATIENCE, Process, Signal, wait_for};
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
@@ -133,6 +134,22 @@ impl Running {
         Ok(())
     }
 
+    /// As a kubelet stops a pod: SIGTERM to every process at once, and SIGKILL to what outlasts `grace`.
+    pub(crate) async fn evict(self, grace: Duration) -> Result<()> {
+        let mut processes = self.processes.into_inner();
+        processes.iter_mut().try_for_each(|process| process.signal(Signal::TERM))?;
+        join_all(processes.iter_mut().map(|process| process.wait(grace))).await;
+        Ok(())
+    }
+
+    pub(crate) fn processes(&mut self) -> &mut [Process] {
+        self.processes.get_mut()
+    }
+
+    pub(crate) fn ensure_running(&self) -> Result<()> {
+        self.processes.lock().iter_mut().try_for_each(Process::ensure_running)
+    }
+
     /// Awaits `work`, but fails as soon as a process ends. Any error ends with the logs.
     pub(crate) async fn during<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         tokio::select! {
@@ -143,7 +160,7 @@ impl Running {
 
     async fn watch_over(&self) -> Result<Infallible> {
         loop {
-            self.processes.lock().iter_mut().try_for_each(Process::ensure_running)?;
+            self.ensure_running()?;
             sleep(HEALTH_POLL).await;
         }
     }

@@ -4,6 +4,7 @@ mod bench;
 mod cloud;
 mod contender;
 mod objects;
+mod operator;
 mod peer;
 mod report;
 mod requests;
@@ -36,7 +37,7 @@ use crate::workloads::Workload;
 #[derive(Parser)]
 #[command(version)]
 struct Args {
-    /// The workloads to run [default: all, or none with --from]
+    /// The workloads to run [default: all that can, or none with --from]
     #[arg(value_enum, value_delimiter = ',', value_name = "WORKLOAD")]
     workloads: Vec<Workload>,
 
@@ -96,14 +97,13 @@ async fn run(args: &Args) -> Result<()> {
         let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
         ensure!(folder.is_none_or(Path::is_dir), "cannot write {}: there is no such folder", path.display());
     }
-    let all = args.workloads.is_empty() && args.from.is_empty();
-    let chosen = BTreeSet::from_iter(if all { Workload::value_variants() } else { &args.workloads });
+    let chosen = choose(args)?;
 
     let mut broken = Vec::new();
     if !chosen.is_empty() {
         let bench = prepare(args).await?;
         let setting = Setting::of(&bench)?;
-        for &workload in chosen {
+        for workload in chosen {
             bench.progress(format_args!("{workload}: {}", workload.about()));
             match workload.run(&bench).await {
                 Ok(trials) => {
@@ -125,6 +125,16 @@ async fn run(args: &Args) -> Result<()> {
     args.chart.as_deref().map_or(Ok(()), |path| write(path, &report::chart(&report)?))
 }
 
+fn choose(args: &Args) -> Result<BTreeSet<Workload>> {
+    let can_run = |workload: &Workload| args.peers.is_some() || !workload.needs_peers();
+    if let Some(workload) = args.workloads.iter().find(|workload| !can_run(workload)) {
+        bail!("{workload} runs a vendor's controller, so it needs --peers DIR (PEERS=DIR with make bench)");
+    }
+    let all = args.workloads.is_empty() && args.from.is_empty();
+    let named = if all { Workload::value_variants() } else { &args.workloads };
+    Ok(named.iter().copied().filter(can_run).collect())
+}
+
 async fn prepare(args: &Args) -> Result<Bench> {
     let hawser = args.hawser.clone().map_or_else(|| built_program("hawser"), Ok)?;
     Ok(Bench {
@@ -142,4 +152,20 @@ fn save(args: &Args, report: &Report) -> Result<()> {
 
 fn write(path: &Path, contents: &str) -> Result<()> {
     fs::write(path, contents).with_context(|| format!("cannot write {}", path.display()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn without_peers_takeover_is_refused_by_name_and_otherwise_left_out() {
+        let takes_over = |line: &str| {
+            let chosen = choose(&Args::parse_from(line.split(' '))).map_err(|error| error.to_string())?;
+            Ok::<_, String>(chosen.contains(&Workload::Takeover))
+        };
+        assert_eq!(takes_over("bench"), Ok(false));
+        assert_eq!(takes_over("bench --peers programs"), Ok(true));
+        assert!(takes_over("bench idle,takeover").unwrap_err().contains("needs --peers DIR"));
+    }
 }

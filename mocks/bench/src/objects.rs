@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::cloud::Simulated;
 
-const CLASS: &str = "standard";
+pub(crate) const CLASS: &str = "standard";
 pub(crate) const SIZE_GIB: u32 = 4;
 
 /// A node, and the machine behind it.

@@ -1,6 +1,7 @@
 //! A vendor's driver and the CSI sidecars, from a folder of their programs.
 
 mod authority;
+mod deployment;
 mod fence;
 #[cfg(test)]
 mod tests;
@@ -25,6 +26,7 @@ use crate::contender::{ClientLimit, Running, Site};
 /// They follow the chart's flags, and the last of each counts.
 const LIFTED: &[&str] = &["--kube-api-qps=1000", "--kube-api-burst=2000"];
 const SOCKET: &str = "csi.sock";
+const NAMESPACE: &str = "kube-system";
 
 struct Sidecar {
     program: &'static str,
@@ -89,6 +91,16 @@ impl Peer {
         site: &Site<'_, C>,
         limit: ClientLimit,
     ) -> Result<Running> {
+        let mut running = self.spawn(site, limit).await?;
+        for (process, Sidecar { program, leading, .. }) in running.processes().iter_mut().zip(SIDECARS) {
+            let leads = async |log: &str| log.find(leading).with_context(|| format!("no {leading:?}"));
+            process.wait_for(&format!("{program} to lead"), leads).await?;
+        }
+        Ok(running)
+    }
+
+    /// The sidecars come first among its processes.
+    async fn spawn<C: Simulated>(&self, site: &Site<'_, C>, limit: ClientLimit) -> Result<Running> {
         let Vendor { name, program, wire, .. } = self.vendor;
         let home = tempfile::Builder::new().prefix("peer-").tempdir_in(site.dir)?.keep();
         let wiring = wire(site.cloud, &home)?;
@@ -110,10 +122,6 @@ impl Peer {
         let sidecars =
             SIDECARS.iter().map(|sidecar| spawn(self.sidecar(sidecar, &socket, limit), sidecar.program));
         let mut processes = sidecars.collect::<Result<Vec<_>>>()?;
-        for (process, Sidecar { program, leading, .. }) in processes.iter_mut().zip(SIDECARS) {
-            let leads = async |log: &str| log.find(leading).with_context(|| format!("no {leading:?}"));
-            process.wait_for(&format!("{program} to lead"), leads).await?;
-        }
         processes.push(driver);
         Ok(Running::new(started, processes, (wiring, fence)))
     }
@@ -131,7 +139,7 @@ impl Peer {
         let mut command = clean_command(self.programs.join(sidecar.program));
         command.args((sidecar.flags)(self.vendor)).arg("--csi-address").arg(socket);
         // In a pod, that of its ServiceAccount.
-        command.arg("--leader-election-namespace=kube-system");
+        command.arg(format!("--leader-election-namespace={NAMESPACE}"));
 
         if limit == ClientLimit::Lifted {
             command.args(LIFTED);

@@ -15,6 +15,12 @@ pub(super) struct Vendor {
     pub(super) provider: &'static str,
     /// The driver's file name.
     pub(super) program: &'static str,
+    /// What the chart calls its Deployment, and the driver's container and image.
+    pub(super) deployment: &'static str,
+    pub(super) container: &'static str,
+    pub(super) image: &'static str,
+    /// The node's folder that the driver's container mounts.
+    pub(super) config_dir: &'static str,
     /// Leads the driver to the simulated cloud. The files that it needs are put in the folder.
     pub(super) wire: fn(&dyn Any, &Path) -> Result<Wiring>,
     pub(super) driver: &'static [&'static str],
@@ -30,6 +36,10 @@ const AZURE_DISK: Vendor = Vendor {
     name: "Azure Disk driver",
     provider: Azure::PROVIDER,
     program: "azurediskplugin",
+    deployment: "csi-azuredisk-controller",
+    container: "azuredisk",
+    image: "azuredisk-csi",
+    config_dir: "/etc/kubernetes/",
     wire: wiring::azure_disk,
     driver: &[
         "--v=5",

@@ -9,6 +9,7 @@ mod hand_over;
 mod idle;
 mod scale;
 mod shared_budget;
+mod takeover;
 
 use std::fmt;
 
@@ -47,6 +48,10 @@ pub(crate) enum Workload {
     Verify,
     /// Memory added by pods, large Nodes and another driver's volumes
     Bystanders,
+    /// hawser audit over 10,000 attached volumes on 500 nodes
+    Audit,
+    /// From the Azure Disk driver to Hawser and back; needs --peers
+    Takeover,
 }
 
 impl Workload {
@@ -64,7 +69,13 @@ impl Workload {
             Self::ColdStartModel => scale::cold_start::run_on_model(bench).await,
             Self::Verify => scale::verify::run(bench).await,
             Self::Bystanders => scale::bystanders::run(bench).await,
+            Self::Audit => scale::audit::run(bench).await,
+            Self::Takeover => takeover::run(bench).await,
         }
+    }
+
+    pub(crate) fn needs_peers(self) -> bool {
+        self == Self::Takeover
     }
 
     pub(crate) fn about(self) -> String {

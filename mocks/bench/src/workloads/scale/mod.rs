@@ -1,5 +1,6 @@
 //! The workloads of size, and the large clusters that they run in.
 
+pub(super) mod audit;
 pub(super) mod bystanders;
 mod cluster;
 pub(super) mod cold_start;
