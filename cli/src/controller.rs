@@ -1,6 +1,6 @@
 //! `hawser controller`.
 
-use std::{net::SocketAddr, time::Duration};
+use std::{net::SocketAddr, num::NonZeroU16, time::Duration};
 
 use anyhow::{Result, anyhow};
 use hawser_controller::{Clock, Controller, Environment, Random, Settings, StartError};
@@ -50,6 +50,30 @@ pub(crate) struct Args {
     #[arg(long, env = "HAWSER_ATTACH_DEADLINE", value_name = "TIME", value_parser = values::duration::<1000>)]
     attach_deadline: Option<Duration>,
 
+    /// Taint a node out of service once it is not ready and its machine is off or gone
+    #[arg(long, env = "HAWSER_FAILOVER")]
+    failover: bool,
+
+    /// For RBD: fence and taint a node that has not been ready for this long [default: never]
+    #[arg(long, env = "HAWSER_FAILOVER_FENCE_AFTER", value_name = "TIME", value_parser = values::duration::<0>)]
+    failover_fence_after: Option<Duration>,
+
+    /// How many nodes may be losing their volumes at once [default: 3]
+    #[arg(long, env = "HAWSER_FAILOVER_MAX_NODES", value_name = "N", value_parser = values::count)]
+    failover_max_nodes: Option<NonZeroU16>,
+
+    /// Hold a detach that Kubernetes forces, while the machine runs and its node reports the volume in use
+    #[arg(long, env = "HAWSER_HOLD_FORCED_DETACH")]
+    hold_forced_detach: bool,
+
+    /// Keep a released disk this long before it is deleted, such as 7d; a class may say otherwise [default: 0]
+    #[arg(long, env = "HAWSER_HOLD_FOR", value_name = "TIME", value_parser = hawser_controller::holding_period)]
+    hold_for: Option<Duration>,
+
+    /// The claim labels to copy to disks as tags, separated by commas
+    #[arg(long, env = "HAWSER_COPY_LABELS", value_name = "KEY", value_delimiter = ',', value_parser = values::label_key)]
+    copy_labels: Vec<String>,
+
     #[command(flatten)]
     providers: providers::Args,
 
@@ -67,6 +91,14 @@ pub(crate) async fn run(args: Args) -> Result<()> {
     let server = config.cluster_url.to_string();
     let client = cluster::client(config)?;
     let providers = args.providers.connect(&client).await?;
+
+    for provider in providers.iter().filter(|_| !args.copy_labels.is_empty()) {
+        hawser_controller::check_copied_labels(&**provider, &args.copy_labels)
+            .map_err(|why| anyhow!("--copy-labels: {why}"))?;
+        if provider.tag_rules().is_none() {
+            tracing::warn!(driver = provider.driver().name, "--copy-labels does nothing for this driver");
+        }
+    }
 
     let env = Environment { client, clock: Clock::SYSTEM, random: Random::from_entropy() };
     let controller = Controller::new(env, args.settings(), providers);
@@ -95,6 +127,13 @@ impl Args {
         settings.cluster_id = self.cluster_id.clone();
         settings.read_lag = self.read_lag;
         settings.attach_deadline = self.attach_deadline;
+        settings.failover = self.failover;
+        settings.fence_after = self.failover_fence_after;
+        settings.failover_max_nodes =
+            self.failover_max_nodes.map_or(settings.failover_max_nodes, |most| most.get().into());
+        settings.hold_forced_detach = self.hold_forced_detach;
+        settings.hold_for = self.hold_for.unwrap_or_default();
+        settings.copied_labels = self.copy_labels.clone();
         settings
     }
 }

@@ -49,6 +49,17 @@ pub(crate) fn node_name(text: &str) -> Result<String, String> {
         .ok_or_else(|| "expected up to 253 letters and digits, with dashes and dots between them".into())
 }
 
+pub(crate) fn label_key(text: &str) -> Result<String, String> {
+    let (prefix, last) =
+        text.trim().rsplit_once('/').map_or((None, text.trim()), |(prefix, last)| (Some(prefix), last));
+    let last = name(last, 63, |c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+    let is_valid = last.is_some_and(|last| last.trim_matches(['-', '_', '.']) == last)
+        && prefix.is_none_or(|prefix| node_name(prefix).as_deref() == Ok(prefix));
+    is_valid
+        .then(|| text.trim().into())
+        .ok_or_else(|| "expected a label's key, such as team or example.com/team".into())
+}
+
 pub(crate) fn count(text: &str) -> Result<NonZeroU16, String> {
     text.trim().parse().map_err(|_| format!("expected a whole number from 1 to {}", u16::MAX))
 }
@@ -110,6 +121,10 @@ mod tests {
         assert!(duration::<0>("25h").is_err());
         assert!(["0", "0.5", "100001", "%"].iter().all(|text| percent(text).is_err()));
         assert!(duration::<0>("60").unwrap_err().contains("unit"));
+        assert!(
+            label_key(" a.b/Team\r").is_ok()
+                && ["", "a/", "a/b/c", "team*", "A/b"].iter().all(|text| label_key(text).is_err())
+        );
         assert!(namespace("a/b").is_err() && cluster_id(" ").is_err());
         assert!(node_name("a/b").is_err() && count("0").is_err() && absolute_path("kubelet").is_err());
     }

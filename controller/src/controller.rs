@@ -75,8 +75,10 @@ pub struct Controller {
 
 impl Controller {
     pub fn new(env: Environment, settings: Settings, providers: Vec<Arc<dyn Provider>>) -> Self {
-        let monitor =
-            Monitor { cache: SharedCache::new(Cache::new(&providers)), metrics: Arc::new(Metrics::new()) };
+        let monitor = Monitor {
+            cache: SharedCache::new(Cache::new(&providers).keeping_labels(&settings.copied_labels)),
+            metrics: Arc::new(Metrics::new()),
+        };
         Self { env, settings, providers, monitor, wrapper: None }
     }
 

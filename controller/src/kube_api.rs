@@ -237,7 +237,7 @@ impl KubeApi {
     }
 
     /// Waits for the cache to move past `seen`, so that deciding again is worth it.
-    async fn outdated<K: Cached>(&self, seen: &K) -> Problem {
+    pub(crate) async fn outdated<K: Cached>(&self, seen: &K) -> Problem {
         let stale = &seen.meta().resource_version;
         let moved_on =
             |cache: &Cache| same_object(cache, seen).is_none_or(|now| now.meta().resource_version != *stale);

@@ -35,5 +35,6 @@ mod tests;
 
 pub use controller::{Controller, Monitor, StartError};
 pub use environment::{Clock, Environment, Random};
+pub use jobs::{reclaim::trash::holding_period, tags::check_copied_labels};
 pub use report::Reason;
 pub use settings::Settings;

@@ -24,6 +24,13 @@ pub(crate) const ZONE_SEPARATOR: &str = "__";
 pub(crate) const NODE_ID: &str = "csi.alpha.kubernetes.io/node-id";
 /// An operator puts it on an attachment.
 pub(crate) const UNMAPPED: &str = "hawser.dev/unmapped";
+/// An operator puts it on a class or a volume.
+pub(crate) const HOLD_FOR: &str = "hawser.dev/hold-for";
+/// A label of each volume that is held.
+pub(crate) const HELD: &str = "hawser.dev/held";
+pub(crate) const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
+/// The value of that taint, where it is ours.
+pub(crate) const OUR_TAINT: &str = "hawser";
 pub(crate) const PROVISIONER_IDENTITY: &str = "storage.kubernetes.io/csiProvisionerIdentity";
 /// Attributes that say who made a volume and for whom. Nothing reads them, and they differ for each.
 pub(crate) const BYLINES: [&str; 4] = [

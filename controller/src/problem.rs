@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use hawser_provider::{Device, DiskId, Error, ErrorClass, MachineId, Ration, Size, SnapshotId};
+use hawser_provider::{Device, DiskId, Error, ErrorClass, MachineId, Power, Ration, Size, SnapshotId};
 
 use crate::{
     kube_api::ApiError,
@@ -97,6 +97,14 @@ pub(crate) enum Problem {
         "machine {machine} has not let go of disk {disk}. Hawser never forces a detach: unmount the disk there, or stop the machine"
     )]
     DetachStuck { disk: DiskId, machine: MachineId },
+    #[error(
+        "node {node} still reports the volume in use and its machine is {power}, so the forced detach is held. Power the machine off, or once nothing there writes, annotate the VolumeAttachment hawser.dev/unmapped=true"
+    )]
+    DetachHeld { node: String, power: Power },
+    #[error(
+        "fencing would not cover {0}, which the taint would release too. Power the machine off, and taint the node yourself"
+    )]
+    Unfenceable(String),
     #[error("disk {disk} is also named by volume {volume}. Set one of the two to Retain and delete it")]
     DiskShared { disk: DiskId, volume: String },
     #[error(
@@ -138,6 +146,14 @@ pub(crate) enum Problem {
     Confirming,
     #[error("Hawser is handing this driver to another controller, which will make the disk")]
     HandingOver,
+    #[error("machine {machine} is {power}, and a node that is only out of reach may still write")]
+    MachineAlive { machine: MachineId, power: Power },
+    #[error("the node may yet come back, so it is not fenced before --failover-fence-after has passed")]
+    NotYetFenced,
+    #[error("as many nodes as --failover-max-nodes allows, {0}, are still losing their volumes")]
+    FailoverCapped(usize),
+    #[error("Kubernetes has yet to take every volume off the node")]
+    Evacuating,
     #[error("a populator has to fill this claim from its {0}")]
     Populator(String),
 
@@ -146,6 +162,8 @@ pub(crate) enum Problem {
     #[error("the source has yet to get its finalizer")]
     Unprotected,
 
+    #[error("the disk is being attached")]
+    Attaching,
     #[error("the object has changed")]
     Outdated,
     #[error("this replica is not leading")]
@@ -222,7 +240,9 @@ pub(crate) enum Retry {
 impl Problem {
     pub(crate) fn severity(&self) -> Severity {
         match self {
-            Self::Unscheduled | Self::Unprotected | Self::Outdated | Self::NotLeading => Severity::Silent,
+            Self::Unscheduled | Self::Unprotected | Self::Attaching | Self::Outdated | Self::NotLeading => {
+                Severity::Silent
+            }
             Self::StillAttached(_)
             | Self::SourceNotReady(_)
             | Self::Cutting
@@ -234,6 +254,10 @@ impl Problem {
             | Self::InProgress(_)
             | Self::Confirming
             | Self::HandingOver
+            | Self::MachineAlive { .. }
+            | Self::NotYetFenced
+            | Self::FailoverCapped(_)
+            | Self::Evacuating
             | Self::Populator(_) => Severity::Routine,
             _ => Severity::Failure,
         }
@@ -246,8 +270,14 @@ impl Problem {
         const WHILE_FROZEN: Duration = Duration::from_secs(4);
         /// A snapshot can take hours, and its end is seen at most this late.
         const SLOWEST_POLL: Duration = Duration::from_secs(30);
+        /// A pod waits for the news that its old machine is off.
+        const WHILE_DOWN: Duration = Duration::from_secs(8);
         match self {
             Self::Outdated => Retry::Now,
+            Self::MachineAlive { .. } | Self::DetachHeld { .. } | Self::Evacuating => {
+                Retry::Backoff { at_least: Duration::ZERO, at_most: WHILE_DOWN }
+            }
+            Self::NotYetFenced | Self::FailoverCapped(_) => Retry::Soon,
             Self::Cutting => Retry::Backoff { at_least: Duration::ZERO, at_most: WHILE_FROZEN },
             Self::Copying | Self::Rationed(_) | Self::Unlisted(_) | Self::HandingOver => {
                 Retry::Backoff { at_least: Duration::ZERO, at_most: SLOWEST_POLL }

@@ -241,7 +241,7 @@ impl<Memory: Default> Progress<Memory> {
     fn urgency(&self, activity: Activity) -> Urgency {
         let has_failed = self.failed.problem.as_ref().is_some_and(is_failure);
         match activity {
-            Activity::Reclaim | Activity::DeleteSnapshot => Urgency::Background,
+            Activity::Reclaim | Activity::DeleteSnapshot | Activity::Tag => Urgency::Background,
             Activity::Attach | Activity::Provision if !has_failed => Urgency::Pod,
             Activity::Attach | Activity::Provision if self.failures <= FAILURES_FORGIVEN => Urgency::Prompt,
             _ if has_failed => Urgency::Retry,

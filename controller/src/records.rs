@@ -1,6 +1,7 @@
 //! What Hawser stores in annotations. Every later release must read these forms.
 
-use hawser_provider::{DiskId, MachineId, Operation, Properties, Segment};
+use hawser_provider::{DiskId, MachineId, Operation, Properties, Segment, TagChanges};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{objects::Meta, problem::Problem};
@@ -10,6 +11,10 @@ pub(crate) const TARGET: &str = "hawser.dev/target";
 pub(crate) const ADMITTED: &str = "hawser.dev/admitted";
 pub(crate) const TAKING: &str = "hawser.dev/snapshot";
 pub(crate) const STAND_DOWN: &str = "hawser.dev/stand-down";
+pub(crate) const FAILOVER: &str = "hawser.dev/failover";
+pub(crate) const FORCED: &str = "hawser.dev/forced";
+pub(crate) const TRASH: &str = "hawser.dev/trash";
+pub(crate) const TAGS: &str = "hawser.dev/tags";
 
 const VERSION: u32 = 1;
 
@@ -112,6 +117,41 @@ pub(crate) struct Place {
     pub(crate) place: Segment,
 }
 
+/// On a Node, from its taint until it is ready again.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct FailedOver {
+    /// The one whose leader lifts the taint.
+    pub(crate) driver: String,
+    pub(crate) cause: String,
+}
+
+/// On a VolumeAttachment: it was deleted while its node was not ready, and had the volume in use.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Forced {}
+
+/// On a volume that is held.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Trashed {
+    /// The UID of the claim that released it. With any other `claimRef` it does not expire.
+    pub(crate) claim: String,
+    /// The one that it had.
+    pub(crate) policy: String,
+    pub(crate) since: Timestamp,
+    pub(crate) expires: Timestamp,
+}
+
+/// On a volume: the tags that stand for its claim's labels.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Tagged {
+    pub(crate) tags: TagChanges,
+    /// The cloud has yet to confirm them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) pending: bool,
+    /// Each label that is left out, and why.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) refused: Vec<String>,
+}
+
 #[derive(Serialize, Deserialize)]
 struct Versioned<T> {
     v: u32,
@@ -164,6 +204,13 @@ mod tests {
         }
         let place = r#"{"v":1,"machine":"m","place":{"zone":"a"}}"#;
         assert_eq!(encode(&read::<Place>(place).unwrap().unwrap()), place);
+        let failover = r#"{"v":1,"driver":"d","cause":"c"}"#;
+        assert_eq!(encode(&read::<FailedOver>(failover).unwrap().unwrap()), failover);
+        assert_eq!(encode(&Forced {}), r#"{"v":1}"#);
+        let trash = r#"{"v":1,"claim":"u","policy":"Delete","since":"2026-01-01T00:00:00Z","expires":"2026-01-08T00:00:00Z"}"#;
+        assert_eq!(encode(&read::<Trashed>(trash).unwrap().unwrap()), trash);
+        let tags = r#"{"v":1,"tags":{"a":"1","b":null},"pending":true,"refused":["r"]}"#;
+        assert_eq!(encode(&read::<Tagged>(tags).unwrap().unwrap()), tags);
         let limit = r#"{"v":1,"machine":"m","limit":25}"#;
         assert_eq!(encode(&read::<VolumeLimit>(limit).unwrap().unwrap()), limit);
     }

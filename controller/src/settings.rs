@@ -21,6 +21,18 @@ pub struct Settings {
     pub read_lag: Option<Duration>,
     /// Replaces each provider's [`hawser_provider::Policy::attach_deadline`].
     pub attach_deadline: Option<Duration>,
+    /// Taints a node out of service once it is not ready and its machine is off or gone.
+    pub failover: bool,
+    /// Where nodes map their disks themselves: how long one may be not ready before it is fenced and tainted.
+    pub fence_after: Option<Duration>,
+    /// How many tainted nodes may still have volumes.
+    pub failover_max_nodes: usize,
+    /// Holds a detach that Kubernetes forces, while the machine may still be writing.
+    pub hold_forced_detach: bool,
+    /// How long a released disk is kept, unless its class or volume says otherwise.
+    pub hold_for: Duration,
+    /// The keys of the claim labels that become tags. See [`crate::check_copied_labels`].
+    pub copied_labels: Vec<String>,
 }
 
 impl Default for Settings {
@@ -36,6 +48,12 @@ impl Default for Settings {
             cloud_budget: 100,
             read_lag: None,
             attach_deadline: None,
+            failover: false,
+            fence_after: None,
+            failover_max_nodes: 3,
+            hold_forced_detach: false,
+            hold_for: Duration::ZERO,
+            copied_labels: Vec::new(),
         }
     }
 }

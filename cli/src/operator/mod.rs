@@ -8,6 +8,7 @@ mod progress;
 mod session;
 mod status;
 mod target;
+mod trash;
 mod why;
 
 use anyhow::Result;
@@ -36,6 +37,10 @@ pub(crate) enum Command {
         Exit codes: 0 no fault, 3 faults, 4 part could not be read, 1 failure"
     )]
     Audit(audit::Args),
+
+    /// List the volumes that are held after deletion, or bring one back
+    #[command(subcommand)]
+    Trash(trash::Command),
 
     /// Take over from a vendor's controller, or go back to it
     #[command(subcommand)]
@@ -80,6 +85,7 @@ impl Command {
             Self::Upgrade(Upgrade::Plan(args)) => plan::run(args).await,
             Self::Upgrade(Upgrade::Apply(args)) => procedure::apply(args).await,
             Self::Upgrade(Upgrade::Rollback(args)) => procedure::rollback(args).await,
+            Self::Trash(command) => command.run().await,
             Self::Uninstall(args) => procedure::uninstall(args).await,
         }
     }

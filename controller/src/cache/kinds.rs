@@ -40,6 +40,11 @@ macro_rules! stored_in {
 impl Cached for Claim {
     stored_in!(claims);
 
+    fn prepared(mut self, cache: &Cache) -> Self {
+        self.metadata.labels.retain(|key| cache.copied_labels.iter().any(|label| label == key));
+        self
+    }
+
     fn index(&self, cache: &mut Cache, key: &Key, listed: bool) {
         if self.is_unbound() {
             cache.unbound_by_class.set(self.class_name().into(), key, listed);
@@ -176,7 +181,8 @@ impl Cached for Node {
     stored_in!(nodes);
 
     fn announce(self: Arc<Self>, cache: &mut Cache) -> Option<Changed> {
-        cache.rejoin_host(self.name())
+        let ailment = cache.reassess(self.name());
+        cache.rejoin_host(self.name()).or(ailment)
     }
 }
 

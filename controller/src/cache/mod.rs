@@ -10,7 +10,7 @@ mod table;
 mod view;
 mod watch;
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use hawser_provider::{Provider, SnapshotId};
 
@@ -23,7 +23,7 @@ pub(crate) use self::{hosts::Host, kinds::Cached, view::View, watch::SharedCache
 use crate::{
     names::DriverNames,
     objects::{
-        AttributesClass, Claim, Class, Content, CsiNode, Key, Node, PersistentVolume, SnapshotClass,
+        Ailment, AttributesClass, Claim, Class, Content, CsiNode, Key, Node, PersistentVolume, SnapshotClass,
         SourceKey, Text, VolumeAttachment, VolumeSnapshot,
     },
 };
@@ -53,6 +53,9 @@ pub(crate) struct Cache {
     pub(crate) unbound_by_node: Index<Text>,
     attachments_by_volume: Index<Text>,
     attachments_by_node: Index<Text>,
+    ailments: BTreeMap<Key, Ailment>,
+    /// The claim labels that are kept.
+    copied_labels: Vec<String>,
     drivers: Vec<DriverCache>,
 }
 
@@ -79,6 +82,8 @@ pub(crate) enum Changed {
     SnapshotClass(Arc<SnapshotClass>),
     /// A node's machine, registration or place. Its heartbeats are not passed on.
     Host(String),
+    /// A node has stopped or started being ready, or its taint has changed.
+    Ailment(String),
 }
 
 impl Cache {
@@ -92,6 +97,10 @@ impl Cache {
             hosts: Hosts::default(),
         });
         Self { drivers: drivers.collect(), ..Self::default() }
+    }
+
+    pub(crate) fn keeping_labels(self, copied_labels: &[String]) -> Self {
+        Self { copied_labels: copied_labels.into(), ..self }
     }
 
     /// The cluster as seen by the provider at that position in [`Cache::new`]'s list.
@@ -121,6 +130,29 @@ impl Cache {
         volume: &str,
     ) -> impl Iterator<Item = &Arc<VolumeAttachment>> + use<'_> {
         self.attachments_by_volume.get(volume).filter_map(|key| self.attachments.get(key))
+    }
+
+    /// Of any driver.
+    pub(crate) fn every_attachment_on(
+        &self,
+        node: &str,
+    ) -> impl Iterator<Item = &Arc<VolumeAttachment>> + use<'_> {
+        self.attachments_by_node.get(node).filter_map(|key| self.attachments.get(key))
+    }
+
+    /// Those that are not ready, or have yet to recover from a failover.
+    pub(crate) fn ailing_nodes(&self) -> impl Iterator<Item = &Arc<Node>> {
+        self.ailments.keys().filter_map(|key| self.nodes.get(key))
+    }
+
+    fn reassess(&mut self, name: &str) -> Option<Changed> {
+        let key = Key::cluster(name);
+        let now = self.nodes.get(&key).and_then(|node| node.ailment());
+        let before = match now {
+            Some(now) => self.ailments.insert(key, now),
+            None => self.ailments.remove(&key),
+        };
+        (now != before).then(|| Changed::Ailment(name.into()))
     }
 
     fn serves(&self, driver: &str) -> bool {

@@ -145,7 +145,6 @@ impl<'a> View<'a> {
         self,
         node: &str,
     ) -> impl Iterator<Item = &'a Arc<VolumeAttachment>> + use<'a> {
-        let all = self.cache.attachments_by_node.get(node).filter_map(|key| self.cache.attachments.get(key));
-        all.filter(|attachment| attachment.spec.attacher == self.driver.name)
+        self.cache.every_attachment_on(node).filter(|attachment| attachment.spec.attacher == self.driver.name)
     }
 }

@@ -4,8 +4,8 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use hawser_provider::{
     Account, Call, Change, Concern, Created, Departure, Disk, DiskId, DiskName, DiskSpec, Error, Machine,
-    MachineId, MachineUpdates, Member, Modification, MountKey, Operation, OperationState, Premises, Reply,
-    Segment, Size, Snapshot, SnapshotId, SnapshotSpec, Stock, Visit, Volume,
+    MachineId, MachineUpdates, Member, Modification, MountKey, Operation, OperationState, Power, Premises,
+    Reply, Segment, Size, Snapshot, SnapshotId, SnapshotSpec, Stock, TagChanges, Visit, Volume,
 };
 use parking_lot::Mutex;
 
@@ -23,6 +23,7 @@ pub(crate) struct Cloud {
     link: Arc<Link>,
     disks: Merged<DiskId, Option<Disk>>,
     machines: Merged<MachineId, Option<Machine>>,
+    power: Merged<MachineId, Option<Power>>,
     snapshots: Merged<SnapshotId, Option<Snapshot>>,
     operations: Arc<Merged<Operation, OperationState>>,
     updates: Mutex<BTreeMap<MachineId, Arc<Batcher<Change, Reply>>>>,
@@ -36,6 +37,7 @@ impl Cloud {
         Self {
             disks: Merged::start(&link, spacing, |link, ids| async move { link.disks(&ids).await }),
             machines: Merged::start(&link, spacing, |link, ids| async move { link.machines(&ids).await }),
+            power: Merged::start(&link, spacing, |link, ids| async move { link.power(&ids).await }),
             snapshots: Merged::start(&link, spacing, |link, ids| async move { link.snapshots(&ids).await }),
             // A poll can cost a request for each operation, where a read costs one for a page.
             operations: Arc::new(Merged::start(&link, 2 * spacing, |link, operations| async move {
@@ -70,6 +72,17 @@ impl Cloud {
 
     pub(crate) async fn machine(&self, id: &MachineId) -> Result<Option<Machine>, Error> {
         self.machines.ask(id.clone()).await
+    }
+
+    pub(crate) async fn power(&self, id: &MachineId) -> Result<Option<Power>, Error> {
+        self.power.ask(id.clone()).await
+    }
+
+    /// It takes no turn, since no other change to a disk depends on its tags.
+    pub(crate) async fn retag(&self, disk: &DiskId, changes: &TagChanges) -> Result<Reply, Error> {
+        let tagger =
+            self.account().tagger().ok_or_else(|| Error::invalid("this driver cannot tag a disk"))?;
+        tagger.retag(self.link.call(), disk, changes).await
     }
 
     pub(crate) async fn snapshot(&self, id: &SnapshotId) -> Result<Option<Snapshot>, Error> {

@@ -83,6 +83,13 @@ impl Link {
         read(ids.len(), || async { self.attacher()?.machines(self.call(), ids).await }, Presence::known).await
     }
 
+    pub(super) async fn power(
+        &self,
+        ids: &[MachineId],
+    ) -> Vec<Result<Option<hawser_provider::Power>, Error>> {
+        read(ids.len(), || async { self.attacher()?.power(self.call(), ids).await }, Presence::known).await
+    }
+
     pub(super) async fn places(&self, ids: &[MachineId]) -> Vec<Result<Option<Segment>, Error>> {
         let request = || async {
             let reading = self.attacher()?.places(self.call(), ids).await;

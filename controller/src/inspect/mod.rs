@@ -7,9 +7,10 @@ mod fitness;
 mod hand_back;
 mod leases;
 mod lens;
-mod pods;
+pub(crate) mod pods;
 mod stand_in;
 mod status;
+mod trash;
 mod why;
 
 use std::{collections::BTreeSet, sync::Arc};
@@ -26,6 +27,7 @@ pub use self::{
     hand_back::{Edit, Unfinished},
     leases::{Actor, Leadership, LeaseState},
     status::{DriverStatus, NodeSlots, Pending, Status, ZoneVolumes},
+    trash::{Held, HeldState},
     why::{Chain, Evidence, Explanation, Health, Link, Part, Target, Verdict},
 };
 use crate::{cache::Cache, controller::default_cluster_id, kube_api::ApiError, tasks::TaskScope};
@@ -45,6 +47,8 @@ pub enum InspectError {
     Api(String),
     #[error("{0} does not exist")]
     NotFound(String),
+    #[error("{0}")]
+    Refused(String),
 }
 
 impl From<ApiError> for InspectError {
@@ -112,6 +116,11 @@ impl Inspector {
         (self.cache, self.now) = (cache, leases::server_time(&self.client).await?);
         refusals.into_iter().for_each(|refusal| self.miss(refusal.cause));
         Ok(())
+    }
+
+    /// When the cluster was listed, by its own clock.
+    pub fn now(&self) -> Timestamp {
+        self.now
     }
 
     pub fn client(&self) -> &Client {

@@ -9,7 +9,7 @@ use crate::{kube_api::timely, objects::Key};
 
 const PAGE_SIZE: u32 = 500;
 
-pub(super) fn key_of(pod: &Pod) -> Key {
+pub(crate) fn key_of(pod: &Pod) -> Key {
     Key::new(&pod.namespace().unwrap_or_default(), &pod.name_any())
 }
 
@@ -21,11 +21,11 @@ pub(super) fn phase_of(pod: &Pod) -> &str {
     pod.status.as_ref().and_then(|status| status.phase.as_deref()).unwrap_or("Pending")
 }
 
-pub(super) fn has_ended(pod: &Pod) -> bool {
+pub(crate) fn has_ended(pod: &Pod) -> bool {
     matches!(phase_of(pod), "Succeeded" | "Failed")
 }
 
-pub(super) fn claims_of(pod: &Pod) -> impl Iterator<Item = Key> {
+pub(crate) fn claims_of(pod: &Pod) -> impl Iterator<Item = Key> {
     let Key { namespace, name } = key_of(pod);
     pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten()).filter_map(move |volume| {
         let named = volume.persistent_volume_claim.as_ref().map(|source| source.claim_name.clone());

@@ -1,6 +1,7 @@
 //! The work. Each job decides from the cache in plain code, then acts through the dispatcher and the API.
 
 pub(crate) mod attachment;
+mod failover;
 mod limits;
 mod outlook;
 pub(crate) mod provision;
@@ -11,6 +12,7 @@ mod router;
 mod sizes;
 pub(crate) mod snapshot;
 mod sources;
+pub(crate) mod tags;
 pub(crate) mod verify;
 
 use std::{future::Future, panic::AssertUnwindSafe, sync::Arc};

@@ -5,13 +5,15 @@ use std::sync::Arc;
 use super::{
     Context,
     attachment::Attachments,
+    failover::{Failover, Recoveries},
     limits::Limits,
     provision::Provision,
-    reclaim::Reclaim,
+    reclaim::{self, Reclaim},
     resize::Resize,
     retired::Retired,
     snapshot::{Snapshots, in_tree::InTreeSnapshots},
     sources::Protection,
+    tags::Tags,
     verify::{self, Watchlist},
 };
 use crate::{
@@ -23,7 +25,11 @@ use crate::{
 pub(crate) fn start(cx: Context) {
     let cx = Arc::new(cx);
     let (watchlist, limits) = (Arc::<Watchlist>::default(), Arc::new(Limits::new(&cx)));
+    let recoveries = Arc::default();
     let router = Router {
+        failover: Queue::new(&cx, Failover::new(&cx, &recoveries)),
+        tags: Queue::new(&cx, Tags { cx: Arc::clone(&cx) }),
+        recoveries,
         provision: Queue::new(&cx, Provision::new(&cx)),
         reclaim: Queue::new(&cx, Reclaim { cx: Arc::clone(&cx) }),
         resize: Queue::new(&cx, Resize { cx: Arc::clone(&cx) }),
@@ -40,6 +46,7 @@ pub(crate) fn start(cx: Context) {
         cx.tasks.spawn(Arc::clone(&limits).run_rounds());
         cx.tasks.spawn(limits.run_due());
     }
+    cx.tasks.spawn(reclaim::await_expiries(Arc::clone(&cx), Arc::clone(&router.reclaim)));
     cx.tasks.spawn(router.run());
 }
 
@@ -54,6 +61,9 @@ struct Router {
     in_tree_snapshots: Arc<Queue<InTreeSnapshots>>,
     clone_sources: Arc<Queue<Protection<Claim>>>,
     restore_sources: Arc<Queue<Protection<VolumeSnapshot>>>,
+    failover: Arc<Queue<Failover>>,
+    tags: Arc<Queue<Tags>>,
+    recoveries: Arc<Recoveries>,
     limits: Arc<Limits>,
 }
 
@@ -69,6 +79,8 @@ impl Router {
         self.poke(&self.restore_sources, |view| view.snapshots.keys().cloned().collect());
         self.poke(&self.in_tree_snapshots, |view| view.snapshots.keys().cloned().collect());
         self.poke(&self.snapshots, |view| view.contents.keys().cloned().collect());
+        self.poke(&self.failover, |view| keys(view.cache.ailing_nodes()));
+        self.poke(&self.tags, |view| view.claims.keys().cloned().collect());
         let retired = Retired::of(&self.cx).inspect(Retired::survey);
         while let Some(changed) = changes.recv().await {
             self.route(&changed);
@@ -91,12 +103,24 @@ impl Router {
             Changed::Volume(pv) => self.poke_around(pv),
             Changed::Attachment(attachment) => {
                 self.attachments.poke(&attachment.meta().key());
+                self.failover.poke(&Key::cluster(attachment.node()));
                 if let Some(pv) = self.cx.look(|view| view.volume_of(attachment).cloned()) {
                     self.poke_around(&pv);
                 }
             }
             Changed::Class(class) => {
                 self.poke(&self.provision, |view| view.unbound_by_class.get(class.name()).cloned().collect());
+                // Few classes have a holding period, and they rarely change.
+                if class.metadata.annotation(crate::names::HOLD_FOR).is_some() {
+                    self.poke(&self.reclaim, |view| {
+                        keys(
+                            view.cache
+                                .volumes
+                                .values()
+                                .filter(|pv| pv.spec.storage_class_name == class.name()),
+                        )
+                    });
+                }
             }
             Changed::AttributesClass(class) => {
                 let claims =
@@ -115,7 +139,9 @@ impl Router {
                     view.unready_contents_by_class.get(class.name()).cloned().collect()
                 });
             }
+            Changed::Ailment(node) => self.poke_node(node),
             Changed::Host(node) => {
+                self.poke_node(node);
                 self.limits.refresh(node);
                 self.poke(&self.attachments, |view| keys(view.attachments_on(node)));
                 self.poke(&self.provision, |view| {
@@ -123,6 +149,13 @@ impl Router {
                 });
             }
         }
+    }
+
+    fn poke_node(&self, name: &str) {
+        if self.cx.look(|view| view.nodes.named(name).is_some_and(|node| !node.is_down())) {
+            self.recoveries.note(&self.cx, name);
+        }
+        self.failover.poke(&Key::cluster(name));
     }
 
     /// The volume, its claim, and all that shares its disk.
@@ -141,6 +174,7 @@ impl Router {
     fn poke_claim(&self, claim: &Key) {
         self.provision.poke(claim);
         self.resize.poke(claim);
+        self.tags.poke(claim);
         self.clone_sources.poke(claim);
         self.poke_copies(SourceKey::Claim(claim.clone()));
         self.poke(&self.in_tree_snapshots, |view| view.snapshots_by_claim.get(claim).cloned().collect());

@@ -107,7 +107,6 @@ impl Object for Claim {
     }
 
     fn trim(&mut self) {
-        self.metadata.labels.clear();
         // Until provisioning is over, a secret's template may read any annotation.
         if self.is_unbound() || self.is_provisioning() {
             self.metadata.shorten_other_annotations();

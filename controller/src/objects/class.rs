@@ -43,7 +43,7 @@ impl Object for Class {
 
     fn trim(&mut self) {
         self.metadata.labels.clear();
-        self.metadata.annotations.clear();
+        self.metadata.annotations.retain(|key| key == crate::names::HOLD_FOR);
     }
 }
 

@@ -24,7 +24,7 @@ pub(crate) use self::{
     compact::{List, Pairs, Text},
     meta::{Key, Meta},
     moment::Moment,
-    node::{CsiNode, Node, NodeUse},
+    node::{Ailment, CsiNode, Node, NodeUse},
     salvage::salvage,
     snapshot::{Content, SnapshotClass, VolumeSnapshot},
     volume::{PersistentVolume, SecretRef},

@@ -1,20 +1,41 @@
 use std::net::IpAddr;
 
 use serde::Deserialize;
+use serde_json::Value;
 
-use super::{Meta, Object, null_as_empty};
+use super::{Meta, Object, Text, null_as_empty};
+use crate::{names, records};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub(crate) struct Node {
     pub(crate) metadata: Meta,
     pub(crate) spec: NodeSpec,
+    status: Conditions,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
 pub(crate) struct NodeSpec {
     #[serde(rename = "providerID")]
     pub(crate) provider_id: Option<String>,
+    #[serde(deserialize_with = "null_as_empty")]
+    taints: Vec<Taint>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct Conditions {
+    #[serde(deserialize_with = "null_as_empty")]
+    conditions: Vec<NodeCondition>,
+}
+
+/// What failover goes by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Ailment {
+    is_down: bool,
+    is_out_of_service: bool,
+    has_failed_over: bool,
 }
 
 impl Object for Node {
@@ -30,6 +51,38 @@ impl Object for Node {
 
     fn trim(&mut self) {
         self.metadata.keep_storage_annotations();
+        self.spec.taints.retain(|taint| taint.key == names::OUT_OF_SERVICE);
+        self.spec.taints.shrink_to_fit();
+        self.status.conditions.retain(|condition| condition.kind == "Ready" && condition.status != "True");
+        self.status.conditions.shrink_to_fit();
+    }
+}
+
+impl Node {
+    /// One that has yet to report is not.
+    pub(crate) fn is_down(&self) -> bool {
+        self.status.conditions.iter().any(|condition| condition.kind == "Ready" && condition.status != "True")
+    }
+
+    pub(crate) fn is_out_of_service(&self) -> bool {
+        self.spec.taints.iter().any(|taint| taint.key == names::OUT_OF_SERVICE)
+    }
+
+    pub(crate) fn has_our_taint(&self) -> bool {
+        self.spec
+            .taints
+            .iter()
+            .any(|taint| taint.key == names::OUT_OF_SERVICE && taint.value == names::OUR_TAINT)
+    }
+
+    pub(crate) fn ailment(&self) -> Option<Ailment> {
+        let (is_down, has_failed_over) =
+            (self.is_down(), self.metadata.annotation(records::FAILOVER).is_some());
+        (is_down || has_failed_over).then(|| Ailment {
+            is_down,
+            is_out_of_service: self.is_out_of_service(),
+            has_failed_over,
+        })
     }
 }
 
@@ -46,13 +99,14 @@ pub(crate) struct NodeUse {
 #[serde(default)]
 struct Taints {
     #[serde(deserialize_with = "null_as_empty")]
-    taints: Vec<Taint>,
+    taints: Vec<Value>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 struct Taint {
-    key: String,
+    key: Text,
+    value: Text,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -81,8 +135,8 @@ struct NodeAddress {
 #[serde(default)]
 struct NodeCondition {
     #[serde(rename = "type")]
-    kind: String,
-    status: String,
+    kind: Text,
+    status: Text,
 }
 
 impl Object for NodeUse {
@@ -104,7 +158,17 @@ impl NodeUse {
     }
 
     pub(crate) fn is_out_of_service(&self) -> bool {
-        self.spec.taints.iter().any(|taint| taint.key == "node.kubernetes.io/out-of-service")
+        self.spec.taints.iter().any(|taint| taint["key"] == names::OUT_OF_SERVICE)
+    }
+
+    pub(crate) fn taints(&self) -> &[Value] {
+        &self.spec.taints
+    }
+
+    /// The volumes of every other plugin, as kubelet names them.
+    pub(crate) fn in_use_by_others(&self, driver: &str) -> impl Iterator<Item = &str> {
+        let prefix = format!("kubernetes.io/csi/{driver}^");
+        self.status.volumes_in_use.iter().map(String::as_str).filter(move |name| !name.starts_with(&prefix))
     }
 
     /// What tells this machine from another under the same name: its firmware's UUID, else the Node's.

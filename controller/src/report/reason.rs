@@ -40,6 +40,12 @@ reasons! {
         SnapshotReady,
         SnapshotDeleted,
         VolumeLimitPublished,
+        NodeRestored,
+        PodRemoved,
+        VolumeHeld,
+        VolumeExpired,
+        VolumeRestored,
+        VolumeTagged,
         Waiting,
     ],
     warning: [
@@ -67,6 +73,10 @@ reasons! {
         VolumeLimitFailed,
         InTreeVolumeRefused,
         LeaseHeld,
+        NodeFailedOver,
+        FailoverFailed,
+        TagRefused,
+        VolumeTagFailed,
     ],
 }
 
@@ -92,6 +102,8 @@ pub(crate) enum Activity {
     DeleteSnapshot,
     Protect,
     Limit,
+    Failover,
+    Tag,
 }
 
 impl Activity {
@@ -126,6 +138,8 @@ impl Activity {
                 ("protect", "protect or release the source of a copy", Reason::SourceProtectionFailed)
             }
             Self::Limit => ("limit", "publish the volume limit", Reason::VolumeLimitFailed),
+            Self::Failover => ("failover", "fail over", Reason::FailoverFailed),
+            Self::Tag => ("tag", "tag the disk", Reason::VolumeTagFailed),
         }
     }
 }

@@ -4,7 +4,8 @@ use async_trait::async_trait;
 
 use crate::{
     AccountId, Call, Concern, Device, Disk, DiskId, DiskName, DiskSpec, Error, Gatekeeper, Inventory,
-    Machine, MachineId, Modification, MountKey, Operation, Reading, Segment, Size, Snapshotter, Volume,
+    Machine, MachineId, Modification, MountKey, Operation, Power, Reading, Segment, Size, Snapshotter,
+    Tagger, Volume,
 };
 
 /// A cloud, under one set of credentials.
@@ -67,6 +68,11 @@ pub trait Account: Send + Sync + 'static {
         None
     }
 
+    /// Present exactly when [`crate::Provider::tag_rules`] is.
+    fn tagger(&self) -> Option<&dyn Tagger> {
+        None
+    }
+
     fn inventory(&self) -> Option<&dyn Inventory> {
         None
     }
@@ -102,6 +108,12 @@ pub trait Attacher: Send + Sync {
     /// It is asked with each read for the limits, and published on the Node. Under the terms of [`Account::disks`].
     async fn places(&self, _call: Call<'_>, _ids: &[MachineId]) -> Option<Reading<Segment>> {
         None
+    }
+
+    /// Past any cache of the provider's, and under the terms of [`Account::disks`]. A machine that is off or absent
+    /// loses its volumes to other nodes, so any doubt is [`Power::Uncertain`].
+    async fn power(&self, _call: Call<'_>, _ids: &[MachineId]) -> Reading<Power> {
+        Err(Error::invalid("this driver cannot tell whether a machine runs"))
     }
 
     /// Makes `changes` in one update. There is just one unless [`crate::MachineUpdates`] allows a batch.

@@ -24,6 +24,7 @@ mod snapshot;
 mod spec;
 mod state;
 mod survey;
+mod tags;
 
 pub use account::{Account, Attacher, Change, Created, Modifier, OperationState, Reply, Resizer};
 pub use body::{CappedBody, TooLong};
@@ -52,5 +53,7 @@ pub use snapshot::{
 pub use spec::{
     Access, ClaimName, DiskSpec, Modification, Origin, Properties, Segment, Source, Volume, VolumeMode,
 };
+pub use state::Power;
 pub use state::{Attachment, AttachmentState, Disk, DiskState, Machine, Presence, Reading};
 pub use survey::Trimmer;
+pub use tags::{TagChanges, TagRules, Tagger};

@@ -58,6 +58,11 @@ pub trait Provider: Send + Sync + 'static {
         true
     }
 
+    /// For a cloud whose disks take tags.
+    fn tag_rules(&self) -> Option<&dyn crate::TagRules> {
+        None
+    }
+
     /// Annotations of a claim that bear on its disk. They join [`DiskSpec::parameters`], and tenants write them.
     fn claim_annotations(&self) -> &[&str] {
         &[]

@@ -82,3 +82,26 @@ pub struct Machine {
     /// Every disk that takes a slot or a device name, whoever attached it.
     pub attachments: Vec<Attachment>,
 }
+
+/// Whether a machine can write to its disks, now or after it wakes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Power {
+    Running,
+    /// Stopped, with its memory lost. It mounts nothing until it has booted again.
+    Off,
+    /// Hibernated, suspended or paused. It would wake with its file systems mounted.
+    Asleep,
+    /// Starting, stopping, moving, or in a state that says neither.
+    Uncertain,
+}
+
+impl std::fmt::Display for Power {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::Running => "running",
+            Self::Off => "powered off",
+            Self::Asleep => "suspended or hibernated",
+            Self::Uncertain => "not known to be off",
+        })
+    }
+}

@@ -151,9 +151,11 @@ impl Canary {
     }
 
     fn class(&self) -> Result<StorageClass> {
+        let mut metadata = self.metadata();
+        metadata["annotations"] = json!({"hawser.dev/hold-for": "0"});
         let binding = if self.node.is_some() { "WaitForFirstConsumer" } else { "Immediate" };
         Ok(StorageClass {
-            metadata: from_value(self.metadata())?,
+            metadata: from_value(metadata)?,
             reclaim_policy: Some("Delete".into()),
             volume_binding_mode: Some(binding.into()),
             ..self.model.clone()

@@ -8,7 +8,7 @@ use crate::{
     cache::Host,
     dispatch::{Stage, Turn},
     kube_api::Part,
-    objects::{CsiNode, Key, Node, NodeUse, SecretRef, VolumeAttachment},
+    objects::{CsiNode, Key, Node, SecretRef, VolumeAttachment},
     problem::Problem,
     records::Target,
     report::{Reason, Success},
@@ -37,6 +37,7 @@ impl Attachments {
         } else if is_replaced(&turn, target).await? && !self.is_on_address(node, machine).await? {
             format!("Disk {disk} is off node {node}, whose machine has been replaced")
         } else {
+            self.hold_if_forced(attachment, target, &cloud).await?;
             self.warn_if_in_use(attachment, memory).await;
             self.release(&mut turn, machine, attachment, target).await?;
             format!("Detached disk {disk} from node {node} ({machine})")
@@ -144,25 +145,6 @@ impl Attachments {
         }
         dispatcher.roster.note(machine, &disk, device, Stage::Released);
         Ok(())
-    }
-
-    /// Kubernetes has decided to detach, and that is honoured. But the operator should know what it may cost.
-    async fn warn_if_in_use(&self, attachment: &VolumeAttachment, memory: &mut Memory) {
-        let handle =
-            self.cx.look(|view| Some(view.volume_of(attachment)?.spec.csi.as_ref()?.volume_handle.clone()));
-        let (node, driver) = (attachment.node(), self.cx.provider.driver().name);
-        let Some(handle) = handle.filter(|_| attachment.status.attached && !memory.use_checked) else {
-            return;
-        };
-        let Ok(report) = self.cx.kube.fetch::<NodeUse>(&Key::cluster(node)).await else { return };
-        memory.use_checked = true;
-        if report.is_some_and(|report| report.handles_in_use(driver).any(|used| handle == used)) {
-            let message = format!(
-                "Node {node} still reports the volume in use, but its attachment was deleted, so the disk is being \
-                 detached. Writes that the node has not flushed are lost; check the file system"
-            );
-            self.note(attachment, Reason::VolumeDetachedInUse, &message);
-        }
     }
 }
 

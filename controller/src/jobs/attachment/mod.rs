@@ -3,6 +3,7 @@
 mod attach;
 pub(crate) mod decide;
 mod detach;
+mod forced;
 mod gate;
 mod judge;
 mod recheck;

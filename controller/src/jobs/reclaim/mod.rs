@@ -2,12 +2,14 @@
 
 #[cfg(test)]
 mod tests;
+pub(crate) mod trash;
 
 use std::sync::Arc;
 
 use hawser_provider::{Disk, DiskId, DiskName, DiskState, Error, ErrorClass};
 use serde_json::json;
 
+use self::trash::{Holding, Move};
 use super::{
     Context,
     provision::parameters::{Parameters, Role, Tokens},
@@ -18,7 +20,8 @@ use crate::{
     names::{self, PROVISIONER_FINALIZER},
     objects::{Key, Object, Pairs, PersistentVolume, SecretRef},
     problem::{ClassKind, Problem},
-    queue::{Goal, Job, Work},
+    queue::{Goal, Job, Queue, Work},
+    records,
     report::{Activity, Reason, Success},
 };
 
@@ -39,6 +42,7 @@ enum Action {
     RemoveFinalizer(String),
     /// The object is being deleted, but no claim ever released it.
     LetGoAndKeepDisk,
+    Trash(Move),
     DeleteDisk {
         disk: DiskId,
         secret: Option<SecretRef>,
@@ -51,9 +55,9 @@ pub(super) struct Memory {
     disk_deleted: bool,
 }
 
-fn decide(view: View<'_>, key: &Key) -> Option<Work<Step>> {
+fn decide(view: View<'_>, key: &Key, holding: Holding) -> Option<Work<Step>> {
     let pv = view.volumes.get(key)?;
-    let next = next_action(view, pv)?.map(|action| Step { pv: Arc::clone(pv), action });
+    let next = next_action(view, pv, holding)?.map(|action| Step { pv: Arc::clone(pv), action });
     let goal = Goal::new(&pv.metadata.uid, (&pv.status.phase, &pv.spec.persistent_volume_reclaim_policy));
     Some(Work {
         activity: Activity::Reclaim,
@@ -66,10 +70,21 @@ fn decide(view: View<'_>, key: &Key) -> Option<Work<Step>> {
 pub(super) fn pending(view: View<'_>, key: &Key) -> Option<Work<Step>> {
     let is_due =
         |step: &Step| step.pv.metadata.is_deleting() || matches!(step.action, Action::DeleteDisk { .. });
-    decide(view, key).filter(|work| work.next.as_ref().ok().is_none_or(is_due))
+    decide(view, key, Holding::default()).filter(|work| work.next.as_ref().ok().is_none_or(is_due))
 }
 
-fn next_action(view: View<'_>, pv: &PersistentVolume) -> Option<Result<Action, Problem>> {
+/// A held volume is in no queue, since it is not stuck.
+pub(super) async fn await_expiries(cx: Arc<Context>, queue: Arc<Queue<Reclaim>>) {
+    loop {
+        tokio::time::sleep(cx.settings.verify_interval).await;
+        let is_held = |pv: &&Arc<PersistentVolume>| pv.metadata.annotation(records::TRASH).is_some();
+        let held: Vec<_> =
+            cx.look(|view| view.volumes.values().filter(is_held).map(|pv| pv.metadata.key()).collect());
+        held.iter().for_each(|key| queue.poke(key));
+    }
+}
+
+fn next_action(view: View<'_>, pv: &PersistentVolume, holding: Holding) -> Option<Result<Action, Problem>> {
     let (meta, attacher_finalizer) = (&pv.metadata, &view.names.attacher_finalizer);
     if meta.is_deleting()
         && meta.has_finalizer(attacher_finalizer)
@@ -81,15 +96,21 @@ fn next_action(view: View<'_>, pv: &PersistentVolume) -> Option<Result<Action, P
         return None;
     }
     let protected = meta.has_finalizer(PROVISIONER_FINALIZER);
+    // Whoever deletes the object and takes the finalizer off wants the disk left alone.
+    let is_abandoned = meta.is_deleting() && !protected;
+    if let Some(next) = trash::next_move(view, pv, holding).transpose().filter(|_| !is_abandoned) {
+        return Some(next.map(Action::Trash));
+    }
     if pv.spec.persistent_volume_reclaim_policy != "Delete" {
-        return protected.then(|| Ok(Action::RemoveFinalizer(PROVISIONER_FINALIZER.into())));
+        // A held volume keeps it, so that deleting the object neither leaks the disk nor ends the hold.
+        let is_held = meta.annotation(records::TRASH).is_some() && pv.spec.claim_ref.is_some();
+        return (protected && !is_held).then(|| Ok(Action::RemoveFinalizer(PROVISIONER_FINALIZER.into())));
     }
     // Kubernetes has yet to bind or release a volume whose reference has a UID.
     let unclaimed = pv.spec.claim_ref.as_ref().is_none_or(|claim| claim.uid.is_empty());
     match pv.status.phase.as_str() {
         "Bound" if !protected && !meta.is_deleting() => Some(Ok(Action::Protect)),
-        // Whoever deletes the object and takes the finalizer off wants the disk left alone.
-        "Released" if !unclaimed && (protected || !meta.is_deleting()) => Some(deletion(view, pv)),
+        "Released" if !unclaimed && !is_abandoned => Some(deletion(view, pv)),
         phase if protected && meta.is_deleting() && (unclaimed || phase == "Failed") => {
             Some(Ok(Action::LetGoAndKeepDisk))
         }
@@ -148,7 +169,7 @@ impl Job for Reclaim {
     type Memory = Memory;
 
     fn decide(&self, key: &Key) -> Option<Work<Step>> {
-        self.cx.look(|view| decide(view, key))
+        self.cx.look(|view| decide(view, key, self.holding()))
     }
 
     async fn act(&self, Step { pv, action }: &Step, memory: &mut Memory) -> Result<Option<Success>, Problem> {
@@ -157,6 +178,12 @@ impl Job for Reclaim {
         match action {
             Action::Protect => set_finalizers(pv.metadata.finalizers_with(PROVISIONER_FINALIZER)).await?,
             Action::RemoveFinalizer(name) => set_finalizers(pv.metadata.finalizers_without(name)).await?,
+            Action::Trash(change) => {
+                kube.patch(pv, Part::Object, change.patch()).await?;
+                if let Some((reason, message)) = change.news(pv) {
+                    self.cx.report.note(&pv.subject(), reason, &message);
+                }
+            }
             Action::LetGoAndKeepDisk => {
                 set_finalizers(pv.metadata.finalizers_without(PROVISIONER_FINALIZER)).await?;
                 let handle = pv.spec.csi.as_ref().map_or("", |csi| &csi.volume_handle);
@@ -180,6 +207,10 @@ impl Job for Reclaim {
 }
 
 impl Reclaim {
+    fn holding(&self) -> Holding {
+        Holding { period: self.cx.settings.hold_for, now: self.cx.env.clock.now() }
+    }
+
     async fn delete_disk(
         &self,
         pv: &PersistentVolume,
@@ -201,7 +232,9 @@ impl Reclaim {
         cx.kube.confirm(pv).await?;
         let still_due = || {
             cx.kube.latest(pv).is_some_and(|pv| {
-                cx.look(|view| matches!(next_action(view, &pv), Some(Ok(Action::DeleteDisk { .. }))))
+                cx.look(|view| {
+                    matches!(next_action(view, &pv, self.holding()), Some(Ok(Action::DeleteDisk { .. })))
+                })
             })
         };
         turn.delete(&still_due).await

@@ -11,7 +11,7 @@ use crate::{
 
 fn next_in(cluster: &mut Cluster, pv: Value) -> Option<Result<Action, Problem>> {
     cluster.put::<PersistentVolume>(pv);
-    Some(decide(cluster.view(), &Key::cluster("pv"))?.next.map(|step| step.action))
+    Some(decide(cluster.view(), &Key::cluster("pv"), Holding::default())?.next.map(|step| step.action))
 }
 
 fn next(pv: Value) -> Option<Action> {
