@@ -188,6 +188,8 @@ providers:
     driverName: rbd.csi.ceph.com
     instanceId: default
     domainLabels: []
+    # ceph-csi's --clustername, which goes into the metadata of new images.
+    clusterName: ""
     # ceph-csi's list of clusters.
     configMap:
       name: ceph-csi-config

@@ -119,6 +119,9 @@ args:
 args:
   {{- toYaml $shared.args | nindent 2 }}
   - {{ $instance }}
+  {{- with $rbd.clusterName }}
+  - {{ include "hawser.literal" (print "--rbd-cluster-name=" .) }}
+  {{- end }}
 {{ omit $shared "args" | toYaml }}
 {{- end }}
 

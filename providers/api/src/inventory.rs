@@ -12,6 +12,11 @@ pub trait Inventory: Send + Sync {
     ///
     /// What bears no mark of Kubernetes is left out, except for a disk that no machine holds.
     async fn stock(&self, call: Call<'_>, premises: Premises<'_>) -> Stock;
+
+    /// What all IDs of one disk or snapshot have in common, where it can have several.
+    fn alias(&self, _id: &str) -> Option<String> {
+        None
+    }
 }
 
 /// What the cluster knows of where its disks are, under one account. Any of it may be malformed.

@@ -29,6 +29,8 @@ pub struct Options {
     pub driver: String,
     /// Names the journal's directories.
     pub instance: String,
+    /// ceph-csi's name for this Kubernetes cluster, which new images get in their metadata.
+    pub cluster_name: Option<String>,
     /// The node labels that make up the topology.
     pub domain_labels: Vec<String>,
     /// For each run of a program.
@@ -43,6 +45,7 @@ impl Default for Options {
             ceph_conf: None,
             driver: DEFAULT_DRIVER.into(),
             instance: DEFAULT_INSTANCE.into(),
+            cluster_name: None,
             domain_labels: Vec::new(),
             deadline: Duration::from_secs(45),
             runner: Arc::new(Programs),

@@ -42,6 +42,11 @@ impl Uuid {
         Self(format!("{}-{}-4{}-8{}-{}", &hex[..8], &hex[8..12], &hex[13..16], &hex[17..20], &hex[20..32]))
     }
 
+    /// The one at the end of a name, spelt as both controllers spell it.
+    pub(crate) fn ending(name: &str) -> Option<Self> {
+        Self::parse(name.get(name.len().checked_sub(36)?..)?).filter(|uuid| uuid.ends(name))
+    }
+
     pub(crate) fn ends(&self, image: &str) -> bool {
         image.ends_with(&self.0)
     }

@@ -8,6 +8,7 @@ mod class;
 mod clients;
 mod config;
 mod ids;
+mod marks;
 mod node;
 mod provider;
 mod runner;

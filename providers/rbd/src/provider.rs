@@ -9,7 +9,7 @@ use hawser_provider_common::ConfigError;
 
 use crate::{
     Options,
-    account::RbdAccount,
+    account::{RbdAccount, concerns},
     ceph::{Ceph, Kind},
     class::{self, Class},
     config::User,
@@ -46,7 +46,7 @@ impl Rbd {
             has_gate: true,
             in_tree: None,
             retired_plugin: Some(RETIRED),
-            concerns: |_| Vec::new(),
+            concerns: concerns::of_volume,
         })
     }
 

@@ -5,8 +5,10 @@ mod copies;
 mod failures;
 mod gate;
 mod input;
+mod inventory;
 mod journal;
 mod mapper;
+mod upgrade;
 
 use std::{io, sync::Arc, time::Duration};
 
@@ -39,6 +41,10 @@ fn conforms() {
         .and("C33 fence", failures::c33_the_recorded_client_is_fenced_before_another_node_is_let_in)
         .and("C33 no record", failures::c33_a_node_that_recorded_nothing_waits_for_an_operator)
         .and("in-tree", failures::an_in_tree_volume_is_refused_by_name)
+        .and("audit: static", inventory::an_image_that_a_static_volume_names_is_no_orphan)
+        .and("audit: removed snapshot", inventory::a_snapshot_whose_image_was_removed_is_missing)
+        .and("upgrade: C51 plan", upgrade::c51_the_plan_names_what_blocks_and_whom_to_drain)
+        .and("upgrade: way back", upgrade::the_attachers_finalizer_stays_only_where_an_image_may_be_mapped)
         .finish();
 }
 
@@ -134,8 +140,18 @@ impl Adapter for Ceph {
         hawser_rbd::Rbd::outline(&Default::default()).unwrap()
     }
 
-    fn add_vendors_disk(&self, volume: &str, zone: usize) -> String {
-        unimplemented!("{volume} {zone}")
+    fn add_vendors_disk(&self, volume: &str, _zone: usize) -> String {
+        let uuid = format!("0b1c2d3e-0000-4000-8000-{:012x}", self.images().len());
+        let image = format!("csi-vol-{uuid}");
+        let run = |line: String| _ = self.administer(&line).unwrap();
+        run(format!("rados setomapval --pool=rbd csi.volumes.default csi.volume.{volume} {uuid}"));
+        run(format!("rbd create --size=10240M rbd/{image}"));
+        let (handle, made) = rbd::volumes(self).into_iter().find(|(_, it)| it.name == image).unwrap();
+        for (key, value) in [("volname", volume), ("imagename", &image), ("imageid", &made.id)] {
+            run(format!("rados setomapval --pool=rbd csi.volume.{uuid} csi.{key} {value}"));
+        }
+        run(format!("rbd image-meta set rbd/{image} csi.storage.k8s.io/pv/name {volume}"));
+        handle
     }
 
     fn remove_disk(&self, handle: &str) {

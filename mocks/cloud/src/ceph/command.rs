@@ -31,6 +31,7 @@ const GRAMMAR: &[(&str, &str, &[&str])] = &[
     ("rbd info", "image", &["format image-id namespace pool"]),
     ("rbd lock ls", "image", &["format"]),
     ("rbd lock rm", "image lock locker", &[]),
+    ("rbd ls", "", &["format long namespace pool"]),
     ("rbd resize", "image", &["no-progress size"]),
     ("rbd rm", "image", &["no-progress"]),
     ("rbd snap create", "image", &["no-progress"]),

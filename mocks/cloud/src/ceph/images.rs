@@ -38,6 +38,10 @@ impl World {
             "rbd children" => self.render_children(image()?, command),
             "rbd lock ls" => json!(image()?.locks),
             "rbd image-meta list" => json!(Some(&image()?.metadata).filter(|metadata| !metadata.is_empty())),
+            "rbd ls" => {
+                self.require_place(&command.place())?;
+                self.render_listing(command)
+            }
             "rbd trash ls" => {
                 let place = command.place();
                 self.require_place(&place)?;

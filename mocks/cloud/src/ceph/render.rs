@@ -27,6 +27,25 @@ impl World {
         info
     }
 
+    /// In the long form, each snapshot has a row after its image's.
+    pub(super) fn render_listing(&self, command: &Command) -> Value {
+        let place = command.place();
+        let mut images =
+            Vec::from_iter(self.images.values().filter(|it| !it.is_trashed && it.place == place));
+        images.sort_by_key(|image| &image.name);
+        if !command.params.contains_key("long") {
+            return images.iter().map(|image| json!(image.name)).collect();
+        }
+        let mut rows = Vec::new();
+        for Image { name, id, size, snapshots, .. } in images {
+            rows.push(json!({"image": name, "id": id, "size": size, "format": 2}));
+            rows.extend(snapshots.iter().filter(|it| !it.is_trashed).map(
+                |it| json!({"image": name, "id": id, "snapshot": it.name, "size": it.size, "format": 2}),
+            ));
+        }
+        rows.into()
+    }
+
     pub(super) fn render_status(&self, image: &Image) -> Value {
         let all = image.watchers.iter().chain(image.mirror.as_ref().map(|mirror| &mirror.daemon));
         let watchers = all.filter(|address| !self.blocklist.contains_key(*address));

@@ -7,10 +7,8 @@ use crate::{
     ceph::{Client, Image, Kind, Located, Reservation, Shape},
     class::{self, Class},
     ids::{Handle, Target, Uuid},
+    marks::{CLAIM, CLAIM_NAMESPACE, CLUSTER_ID, CLUSTER_NAME, SIDECAR_KEYS, VOLUME},
 };
-
-pub(super) const CLUSTER_ID: &str = "hawser.dev/cluster-id";
-const SIDECAR_KEYS: &str = "csi.storage.k8s.io/";
 
 /// What a volume begins as a copy of.
 struct Parent {
@@ -44,9 +42,9 @@ pub(super) async fn volume(
     let new = Reservation { kind: Kind::Volume, name, image, owner: &spec.claim.namespace, source };
     let shape = Shape { data_pool: site.data_pool.as_deref(), ..class.shape.clone() };
     let marks = [
-        ("csi.storage.k8s.io/pv/name", name),
-        ("csi.storage.k8s.io/pvc/name", &spec.claim.name),
-        ("csi.storage.k8s.io/pvc/namespace", &spec.claim.namespace),
+        (VOLUME, name),
+        (CLAIM, &spec.claim.name),
+        (CLAIM_NAMESPACE, &spec.claim.namespace),
         (CLUSTER_ID, &spec.cluster_id),
     ];
     let make = async {
@@ -133,7 +131,7 @@ pub(super) async fn mark(
             }
         }
     }
-    for (key, value) in marks {
+    for (key, value) in marks.iter().copied().chain(client.cluster_name().map(|name| (CLUSTER_NAME, name))) {
         client.set_metadata(image, key, value).await?;
     }
     Ok(())

@@ -1,9 +1,11 @@
 //! One Ceph user, in whichever cluster a volume names.
 
+pub(crate) mod concerns;
 mod create;
 mod delete;
 mod find;
 mod gate;
+mod inventory;
 mod lineage;
 mod snapshots;
 
@@ -12,9 +14,9 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures::future::join_all;
 use hawser_provider::{
-    Account, AccountId, Attacher, Call, Created, Disk, DiskId, DiskName, DiskSpec, DiskState, Error,
-    Gatekeeper, Operation, OperationState, Presence, Reading, Reply, Resizer, Segment, Size, Snapshotter,
-    Volume, VolumeMode,
+    Account, AccountId, Attacher, Call, Concern, Created, Disk, DiskId, DiskName, DiskSpec, DiskState, Error,
+    Gatekeeper, Inventory, Operation, OperationState, Presence, Reading, Reply, Resizer, Segment, Size,
+    Snapshotter, Volume, VolumeMode,
 };
 
 use crate::{
@@ -94,6 +96,13 @@ impl Account for RbdAccount {
         Ok(join_all(ids.iter().map(|id| self.disk(call, id))).await.into_iter().map(presence).collect())
     }
 
+    /// To one who only looks, a record in the journal is no disk.
+    async fn survey(&self, call: Call<'_>, ids: &[DiskId]) -> Reading<Disk> {
+        let disks = join_all(ids.iter().map(|id| self.disk(call, id))).await.into_iter();
+        let has_image = |disk: &Disk| disk.state != DiskState::Failed || disk.size > Size::default();
+        Ok(disks.map(|read| presence(read.map(|disk| disk.filter(has_image)))).collect())
+    }
+
     async fn delete(&self, call: Call<'_>, disk: &DiskId) -> Result<Reply, Error> {
         if let Target::Static(_) = Target::of_disk(disk)? {
             let error = Error::invalid("the image of a static volume is never deleted");
@@ -124,6 +133,14 @@ impl Account for RbdAccount {
 
     fn gatekeeper(&self) -> Option<&dyn Gatekeeper> {
         Some(self)
+    }
+
+    fn inventory(&self) -> Option<&dyn Inventory> {
+        Some(self)
+    }
+
+    async fn concerns(&self, call: Call<'_>, disk: &DiskId, volume: &Volume) -> Result<Vec<Concern>, Error> {
+        self.concerns_of_image(call, disk, volume).await
     }
 }
 

@@ -10,13 +10,14 @@ use hawser_provider::{
 
 use super::{
     RbdAccount,
-    create::{CLUSTER_ID, branch, hidden, mark, reserving},
+    create::{branch, hidden, mark, reserving},
     delete, lineage, presence,
 };
 use crate::{
     ceph::{Client, Kind, Located, Optional, Reservation},
     class,
     ids::{Handle, Target, Uuid},
+    marks::{CLUSTER_ID, CONTENT, SNAPSHOT, SNAPSHOT_NAMESPACE},
 };
 
 #[async_trait]
@@ -35,9 +36,9 @@ impl Snapshotter for RbdAccount {
         let new =
             Reservation { kind: Kind::Snapshot, name, image, owner: &owner.namespace, source: Some(source) };
         let marks = [
-            ("csi.storage.k8s.io/volumesnapshot/name", owner.name.as_str()),
-            ("csi.storage.k8s.io/volumesnapshot/namespace", &owner.namespace),
-            ("csi.storage.k8s.io/volumesnapshotcontent/name", &owner.content),
+            (SNAPSHOT, owner.name.as_str()),
+            (SNAPSHOT_NAMESPACE, &owner.namespace),
+            (CONTENT, &owner.content),
             (CLUSTER_ID, &spec.cluster_id),
         ];
         let make = async {

@@ -38,6 +38,28 @@ impl fmt::Display for Image {
     }
 }
 
+/// An image as the listing of its pool has it.
+#[derive(Clone, Debug, Deserialize)]
+pub(crate) struct Listed {
+    #[serde(rename = "image")]
+    pub(crate) name: String,
+    #[serde(default)]
+    id: String,
+    pub(crate) size: u64,
+    /// One with the image's own name, as the image behind a finished snapshot has.
+    #[serde(skip)]
+    pub(crate) has_own_snapshot: bool,
+    /// Each snapshot has a row too.
+    snapshot: Option<String>,
+}
+
+impl Listed {
+    /// It tells the image from any other, in any cluster.
+    pub(crate) fn key(&self) -> (String, String) {
+        (self.id.clone(), self.name.clone())
+    }
+}
+
 /// What is left out is Ceph's choice, or the parent's.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Shape<'a> {
@@ -114,6 +136,17 @@ impl Info {
 impl Client<'_> {
     pub(crate) fn image(&self, pool: &str, name: impl Into<String>) -> Image {
         Image { pool: pool.into(), namespace: self.cluster.rbd.rados_namespace.clone(), name: name.into() }
+    }
+
+    /// Those in the trash are left out.
+    pub(crate) async fn images(&self, pool: &str) -> Result<Vec<Listed>, Error> {
+        let command = in_pool_of(Command::read("rbd ls").flag("long"), &self.image(pool, ""));
+        let mut rows: Vec<Listed> = self.read(command).await?;
+        let snapshots = rows.iter().filter_map(|row| row.snapshot.clone().filter(|name| *name == row.name));
+        let snapshots = BTreeSet::from_iter(snapshots);
+        rows.retain(|row| row.snapshot.is_none());
+        rows.iter_mut().for_each(|row| row.has_own_snapshot = snapshots.contains(&row.name));
+        Ok(rows)
     }
 
     pub(crate) async fn info(&self, image: &Image) -> Result<Info, Error> {

@@ -61,6 +61,11 @@ impl Located {
         self.record.is_some()
     }
 
+    /// What it was made under.
+    pub(crate) fn name(&self) -> Option<&str> {
+        self.get(self.kind.name_key())
+    }
+
     /// The image's ID is recorded once it has been made.
     pub(crate) fn is_unfinished(&self) -> bool {
         self.is_recorded() && self.get(IMAGE_ID).is_none()
@@ -171,6 +176,14 @@ impl Client<'_> {
         }
     }
 
+    /// [`Self::journal_pool`], if this instance's directory does list it. Its name may since have gone to another UUID.
+    pub(crate) async fn directory_listing(&self, located: &Located) -> Result<Option<Pool>, Error> {
+        let (Some(name), Some((uuid, _))) = (located.name(), &located.record) else { return Ok(None) };
+        let Some(pool) = self.journal_pool(located).await? else { return Ok(None) };
+        let listed = self.listed(&pool.name, located.kind, name).await?;
+        Ok(listed.filter(|(_, listed)| listed == uuid).map(|_| pool))
+    }
+
     pub(crate) async fn reserve(&self, new: &Reservation<'_>) -> Result<(), Error> {
         let Reservation { kind, name, image, owner, source } = *new;
         let uuid = Uuid::of(name).to_string();
@@ -192,10 +205,8 @@ impl Client<'_> {
 
     pub(crate) async fn forget(&self, located: &Located) -> Result<(), Error> {
         let (kind, Some((uuid, _))) = (located.kind, &located.record) else { return Ok(()) };
-        // The name may since have gone to another UUID.
-        if let Some(name) = located.get(kind.name_key())
-            && let Some(pool) = self.journal_pool(located).await?
-            && self.listed(&pool.name, kind, name).await?.is_some_and(|(_, listed)| listed == *uuid)
+        if let Some(name) = located.name()
+            && let Some(pool) = self.directory_listing(located).await?
         {
             let directory = kind.directory(&self.ceph.instance);
             let command = self.on_object(Command::change("rados rmomapkey"), &pool.name, &directory);

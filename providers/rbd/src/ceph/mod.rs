@@ -16,7 +16,7 @@ use tokio::{sync::Semaphore, time::timeout};
 
 use self::{command::Command, monitors::Listing};
 pub(crate) use self::{
-    images::{Image, Info, Shape},
+    images::{Image, Info, Listed, Shape},
     journal::{Kind, Located, Reservation},
     monitors::Pool,
     watchers::Lock,
@@ -28,13 +28,14 @@ use crate::{
 };
 
 /// For each cluster, so that one that hangs does not hold up another.
-const MOST_AT_ONCE: usize = 8;
+pub(crate) const MOST_AT_ONCE: usize = 8;
 
 pub(crate) struct Ceph {
     runner: Arc<dyn Runner>,
     clusters: Reloading<Vec<Cluster>>,
     ceph_conf: String,
     instance: String,
+    cluster_name: Option<String>,
     deadline: Duration,
     lanes: Mutex<BTreeMap<String, Arc<Lane>>>,
 }
@@ -47,7 +48,7 @@ struct Lane {
 
 impl Ceph {
     pub(crate) fn new(
-        Options { config, ceph_conf, instance, deadline, runner, .. }: Options,
+        Options { config, ceph_conf, instance, cluster_name, deadline, runner, .. }: Options,
     ) -> Result<Self, ConfigError> {
         check_name("instance ID", &instance).map_err(|error| ConfigError(error.cause))?;
         let ceph_conf = ceph_conf.unwrap_or_else(|| "/dev/null".into());
@@ -57,6 +58,7 @@ impl Ceph {
             clusters: Reloading::new(move || read_clusters(&config))?,
             ceph_conf: ceph_conf.display().to_string(),
             instance,
+            cluster_name: cluster_name.filter(|name| !name.is_empty()),
             deadline,
             lanes: Mutex::default(),
         })
@@ -69,6 +71,11 @@ impl Ceph {
                 .advise("Add it to config.json, which is read again without a restart")
         })?;
         cluster.check().map(|()| cluster)
+    }
+
+    /// That of the Kubernetes cluster.
+    pub(crate) fn cluster_name(&self) -> Option<&str> {
+        self.cluster_name.as_deref()
     }
 
     /// Of those that can be used.
@@ -121,6 +128,11 @@ pub(crate) struct Client<'a> {
 }
 
 impl Client<'_> {
+    /// See [`Ceph::cluster_name`].
+    pub(crate) fn cluster_name(&self) -> Option<&str> {
+        self.ceph.cluster_name()
+    }
+
     async fn run(&self, command: Command) -> Result<Vec<u8>, Error> {
         let monitors = self.cluster.monitors.join(",");
         let whom = format!("Ceph cluster {} at {monitors}", self.cluster.id);
