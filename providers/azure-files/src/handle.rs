@@ -60,7 +60,8 @@ impl Handle {
         if handle.vhd.ends_with(".vhd") {
             return Err(Error::invalid(
                 "the volume is a disk image on a share (VHD mode), which is not supported",
-            ));
+            )
+            .advise("Copy its files to a plain share or a managed disk while the vendor's driver runs."));
         }
         handle.share.make_ascii_lowercase();
         if !is_share(&handle.share) {

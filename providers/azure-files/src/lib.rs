@@ -3,6 +3,7 @@
 //! Only `storage` does I/O, all of it with Resource Manager. `plan` turns a class into the share and the storage
 //! account to ask for, `handle` reads the vendor's handles, and `node` says how a share is mounted.
 
+mod concerns;
 #[cfg(test)]
 mod fixtures;
 mod handle;

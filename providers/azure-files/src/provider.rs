@@ -10,6 +10,7 @@ use hawser_provider::{
 };
 
 use crate::{
+    concerns,
     handle::{Handle, SharePath, SnapshotPath},
     in_tree::AzureFileSource,
     key::Pin,
@@ -39,7 +40,11 @@ pub struct AzureFiles {
 
 impl AzureFiles {
     pub fn outline() -> Outline {
-        Outline { attaches: false, ..Outline::of_disks(DRIVER.clone(), &AzureFileSource) }
+        Outline {
+            attaches: false,
+            concerns: concerns::of_volume,
+            ..Outline::of_disks(DRIVER.clone(), &AzureFileSource)
+        }
     }
 
     /// No token is asked for until the first request.

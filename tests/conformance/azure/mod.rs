@@ -2,6 +2,7 @@
 
 mod copies;
 mod disks;
+mod inventory;
 mod updates;
 
 use std::{sync::Arc, time::Duration};
@@ -100,7 +101,11 @@ impl Adapter for Arm {
     }
 
     fn add_vendors_disk(&self, volume: &str, zone: usize) -> String {
-        unimplemented!("{volume} {zone}")
+        let tags =
+            [("k8s-azure-created-by", "kubernetes-azure-dd"), ("kubernetes.io-created-for-pv-name", volume)];
+        let new = NewDisk::new(volume, Self::ZONES[zone].strip_prefix("eastus-"), 10);
+        self.create_disk(NewDisk { tags: tags.map(|(key, value)| (key.into(), value.into())).into(), ..new })
+            .unwrap()
     }
 
     fn remove_disk(&self, handle: &str) {

@@ -3,6 +3,7 @@
 mod accounts;
 mod credentials;
 mod input;
+mod inventory;
 mod shares;
 
 use std::{sync::Arc, time::Duration};
@@ -117,8 +118,9 @@ impl Adapter for StorageAccounts {
         hawser_azure_files::AzureFiles::outline()
     }
 
-    fn add_vendors_disk(&self, volume: &str, zone: usize) -> String {
-        unimplemented!("{volume} {zone}")
+    fn add_vendors_disk(&self, volume: &str, _zone: usize) -> String {
+        let metadata = [("createdBy".into(), "file.csi.azure.com".into())].into();
+        azure_files::handle(&self.add_share_with(ACCOUNT, volume, 10, metadata).unwrap())
     }
 
     fn remove_disk(&self, handle: &str) {

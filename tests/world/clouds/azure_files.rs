@@ -32,7 +32,7 @@ impl Cloud for StorageAccounts {
     }
 
     fn provisioned(&self) -> Vec<Disk> {
-        self.shares().iter().filter(|share| share.metadata.contains_key("hawser_volume")).map(disk).collect()
+        self.shares().iter().filter(|share| share.metadata.contains_key("createdBy")).map(disk).collect()
     }
 
     fn log(&self) -> Vec<Call> {

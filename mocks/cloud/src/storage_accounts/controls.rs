@@ -2,6 +2,7 @@
 
 use super::model::{Account, Share, key};
 use super::{Config, Delays, Error, StorageAccounts, accounts, shares};
+use crate::arm::Tags;
 
 impl StorageAccounts {
     /// Makes the group too, if need be.
@@ -19,9 +20,19 @@ impl StorageAccounts {
 
     /// An SMB share with no metadata.
     pub fn add_share(&self, account: &str, name: &str, quota_gib: u32) -> Result<Share, Error> {
+        self.add_share_with(account, name, quota_gib, Tags::new())
+    }
+
+    pub fn add_share_with(
+        &self,
+        account: &str,
+        name: &str,
+        quota_gib: u32,
+        metadata: Tags,
+    ) -> Result<Share, Error> {
         let estate = &mut self.lock().estate;
         let account = estate.accounts.get(account).ok_or_else(|| Error::not_found(account))?;
-        let share = shares::blank(account, name, quota_gib)?;
+        let share = Share { metadata, ..shares::blank(estate, account, name, quota_gib)? };
         estate.shares.put(&share.key(), Some(estate.arm.now), share.clone());
         Ok(share)
     }

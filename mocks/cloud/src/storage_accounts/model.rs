@@ -58,6 +58,8 @@ pub struct Share {
     pub settings: Map<String, Value>,
     /// A snapshot's time, as Azure spells it.
     pub snapshot: Option<String>,
+    /// When its properties or metadata were last written.
+    pub(super) modified_at: String,
     pub(super) deletion: Option<Deletion>,
 }
 

@@ -29,7 +29,7 @@ struct Wanted {
     settings: Map<String, Value>,
 }
 
-pub(super) fn blank(account: &Account, name: &str, quota_gib: u32) -> Result<Share> {
+pub(super) fn blank(estate: &Estate, account: &Account, name: &str, quota_gib: u32) -> Result<Share> {
     let is_word =
         |word: &str| !word.is_empty() && word.bytes().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit());
     ensure!(
@@ -45,6 +45,7 @@ pub(super) fn blank(account: &Account, name: &str, quota_gib: u32) -> Result<Sha
         metadata: Tags::new(),
         settings: Map::new(),
         snapshot: None,
+        modified_at: moment(estate),
         deletion: None,
     })
 }
@@ -70,7 +71,7 @@ pub(super) fn put(estate: &mut Estate, input: &Input) -> Result<Reply> {
         Some("NFS") if account.is_premium() => true,
         Some(_) => return Err(bad_value("enabledProtocols")),
     };
-    let share = store(estate, &account, Share { is_nfs, ..blank(&account, name, 102_400)? }, wanted)?;
+    let share = store(estate, &account, Share { is_nfs, ..blank(estate, &account, name, 102_400)? }, wanted)?;
     Ok(Reply::new(201, render(estate, &share)))
 }
 
@@ -82,6 +83,7 @@ pub(super) fn patch(estate: &mut Estate, input: &Input) -> Result<Reply> {
 
 fn store(estate: &mut Estate, account: &Account, mut share: Share, wanted: Wanted) -> Result<Share> {
     share.quota_gib = wanted.share_quota.unwrap_or(share.quota_gib);
+    share.modified_at = moment(estate);
     share.metadata = checked(wanted.metadata.unwrap_or(share.metadata))?;
     let (quotas, known) = match (account.is_v2(), account.is_premium()) {
         (true, _) => (32..=262_144, "accessTier provisionedBandwidthMibps provisionedIops rootSquash"),
@@ -117,8 +119,7 @@ fn snapshot(estate: &mut Estate, input: &Input) -> Result<Reply> {
             "The total number of snapshots for the share is over the limit."
         )
     );
-    let time = estate.arm.clock().strftime("%Y-%m-%dT%H:%M:%S.0000000Z").to_string();
-    let snapshot = Share { metadata, snapshot: Some(time), ..share };
+    let snapshot = Share { metadata, snapshot: Some(moment(estate)), ..share };
     ensure!(
         !estate.shares.ever_held(&snapshot.key()),
         Error::new(409, "ShareSnapshotInProgress", "Another share snapshot operation is in progress.")
@@ -209,6 +210,10 @@ fn checked(metadata: Tags) -> Result<Tags> {
     Ok(metadata)
 }
 
+fn moment(estate: &Estate) -> String {
+    estate.arm.clock().strftime("%Y-%m-%dT%H:%M:%S.0000000Z").to_string()
+}
+
 fn bad_value(name: &str) -> Error {
     Error::new(400, "InvalidHeaderValue", format!("The value of {name} is not in the correct format."))
 }
@@ -218,6 +223,7 @@ fn render(estate: &Estate, share: &Share) -> Value {
     properties["shareQuota"] = share.quota_gib.into();
     properties["enabledProtocols"] = if share.is_nfs { "NFS" } else { "SMB" }.into();
     properties["metadata"] = json!(Some(&share.metadata).filter(|metadata| !metadata.is_empty()));
+    properties["lastModifiedTime"] = json!(share.modified_at);
     properties["snapshotTime"] = json!(share.snapshot);
     properties["deleted"] = json!(share.deletion.map(|_| true));
     json!({

@@ -71,7 +71,7 @@ impl Storage {
     }
 
     /// Looks in the likely group, and then in the whole subscription. An account's name is unique in Azure.
-    async fn whereabouts(
+    pub(super) async fn whereabouts(
         &self,
         call: Call<'_>,
         mut sought: AccountPath,

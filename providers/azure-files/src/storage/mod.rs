@@ -3,6 +3,7 @@
 mod actions;
 mod create;
 mod find;
+mod inventory;
 mod manager;
 mod records;
 mod shares;
@@ -13,8 +14,8 @@ use std::{cmp::Reverse, sync::Arc};
 use async_trait::async_trait;
 use hawser_azure::shared::{presence, together};
 use hawser_provider::{
-    Account, AccountId, Attacher, Call, Created, Disk, DiskId, DiskName, DiskSpec, Error, MountKey,
-    Operation, OperationState, Reading, Reply, Resizer, SecretName, Segment, Snapshotter,
+    Account, AccountId, Attacher, Call, Concern, Created, Disk, DiskId, DiskName, DiskSpec, Error, Inventory,
+    MountKey, Operation, OperationState, Reading, Reply, Resizer, SecretName, Segment, Snapshotter, Volume,
 };
 
 pub(crate) use self::manager::Manager;
@@ -80,8 +81,16 @@ impl Account for Storage {
         Some(self)
     }
 
+    fn inventory(&self) -> Option<&dyn Inventory> {
+        Some(self)
+    }
+
     fn snapshotter(&self) -> Option<&dyn Snapshotter> {
         Some(self)
+    }
+
+    async fn concerns(&self, call: Call<'_>, disk: &DiskId, volume: &Volume) -> Result<Vec<Concern>, Error> {
+        Ok(Vec::from_iter(self.deletion_concern(call, disk, volume).await?))
     }
 
     /// Whoever gives the class a Secret has the key already.

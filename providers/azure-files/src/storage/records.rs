@@ -1,7 +1,7 @@
 //! Accounts and shares, as Azure describes them. One that lacks a field on which a decision rests does not parse.
 
 use hawser_azure::shared::attribute;
-use hawser_provider::{Disk, DiskId, DiskState, Properties, Size};
+use hawser_provider::{Disk, DiskId, DiskState, Owner, Properties, Size};
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
@@ -9,6 +9,7 @@ use serde_json::Value;
 use crate::{
     handle::{AccountPath, is_named_for_a_claim},
     plan::marks,
+    provider::DRIVER,
 };
 
 #[derive(Deserialize)]
@@ -50,6 +51,12 @@ impl AccountRecord {
         !self.is_on_its_way() && self.json["properties"]["primaryEndpoints"]["file"].is_string()
     }
 
+    pub(super) fn tag(&self, key: &str) -> Option<&str> {
+        let (_, value) =
+            self.json["tags"].as_object()?.iter().find(|(tag, _)| tag.eq_ignore_ascii_case(key))?;
+        value.as_str().filter(|value| !value.is_empty())
+    }
+
     pub(super) fn has_tag(&self, key: &str) -> bool {
         self.json["tags"].as_object().is_some_and(|tags| tags.keys().any(|tag| tag.eq_ignore_ascii_case(key)))
     }
@@ -72,6 +79,7 @@ pub(super) struct ShareProperties {
     /// Lists leave it out.
     pub metadata: Option<Properties>,
     pub deleted: Option<bool>,
+    last_modified_time: Option<String>,
 }
 
 impl ShareRecord {
@@ -105,6 +113,41 @@ impl ShareRecord {
         let by_name =
             || is_named_for_a_claim(&self.name) && self.name.ends_with(volume.trim_start_matches("pvc"));
         self.mark(marks::VOLUME).map_or_else(by_name, |owner| owner == volume)
+    }
+
+    /// Whether Hawser or the vendor's controller made it.
+    pub(super) fn is_a_drivers(&self) -> bool {
+        match self.properties.snapshot_time {
+            // Azure Backup's have an initiator of their own, and one taken by hand inherits the share's marks.
+            Some(_) => self.mark(marks::INITIATOR).is_some_and(|name| name.starts_with("snapshot-")),
+            None => {
+                self.mark(marks::CLUSTER).is_some()
+                    || self.mark(marks::CREATED_BY) == Some(DRIVER.name)
+                    || is_named_for_a_claim(&self.name)
+            }
+        }
+    }
+
+    pub(super) fn owner(&self, cluster_id: &str) -> Owner {
+        let mark = |id| format!("metadata {}={id}", marks::CLUSTER);
+        match self.mark(marks::CLUSTER) {
+            Some(id) if id != cluster_id => Owner::AnotherCluster(mark(id)),
+            // The volume that joined it could be any cluster's.
+            Some(id) if self.mark(marks::SHARED).is_none() => Owner::ThisCluster(mark(id)),
+            _ => Owner::Unknown,
+        }
+    }
+
+    /// The vendor writes `pvcn` for NFS, and `pvcd` for a disk image.
+    pub(super) fn volume_in_name(&self) -> Option<String> {
+        let name = self.name.replacen("pvcd-", "pvc-", 1);
+        let (_, rest) = name.rsplit_once("pvc").filter(|_| is_named_for_a_claim(&name))?;
+        Some(format!("pvc{}", rest.trim_start_matches('n')))
+    }
+
+    /// Its properties or its metadata, not its files.
+    pub(super) fn last_modified(&self) -> Option<Timestamp> {
+        self.properties.last_modified_time.as_ref()?.parse().ok()
     }
 
     pub(super) fn to_disk(&self, id: DiskId) -> Disk {

@@ -2,14 +2,14 @@
 
 use async_trait::async_trait;
 use hawser_azure::shared::mentions;
-use hawser_provider::{Call, Disk, DiskId, Error, ErrorClass, Reply, Resizer, Size, Volume};
+use hawser_provider::{Call, Concern, Disk, DiskId, Error, ErrorClass, Reply, Resizer, Size, Volume};
 use reqwest::Method;
 use serde_json::json;
 use tokio::time::Instant;
 
 use super::{Storage, actions, records::ShareRecord};
 use crate::{
-    handle::SharePath,
+    handle::{Handle, SharePath},
     plan::{Sku, marks},
     provider::POLICY,
 };
@@ -25,6 +25,23 @@ impl Storage {
 
     pub(super) async fn disk(&self, call: Call<'_>, id: &DiskId) -> Result<Option<Disk>, Error> {
         Ok(self.read(call, id).await?.map(|(_, share)| share.to_disk(id.clone())))
+    }
+
+    /// The vendor's controller deletes any share that it has given to a volume.
+    pub(super) async fn deletion_concern(
+        &self,
+        call: Call<'_>,
+        id: &DiskId,
+        volume: &Volume,
+    ) -> Result<Option<Concern>, Error> {
+        let class_named_it = !Handle::parse(&volume.handle).volume.is_empty();
+        if !class_named_it {
+            return Ok(None);
+        }
+        let kept = self.read(call, id).await?.filter(|(_, share)| !share.serves_one_volume());
+        Ok(kept.map(|(SharePath { name, .. }, _)| Concern::Warning(format!(
+            "share {name} may hold other data, so Hawser will not delete it with the volume. Use the reclaim policy Retain"
+        ))))
     }
 
     pub(super) async fn delete_share(&self, call: Call<'_>, id: &DiskId) -> Result<Reply, Error> {

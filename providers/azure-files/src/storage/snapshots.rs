@@ -16,7 +16,7 @@ use crate::{
     plan::{SnapshotPlan, marks},
 };
 
-const SNAPSHOTS: &str = "&$expand=snapshots";
+pub(super) const SNAPSHOTS: &str = "&$expand=snapshots";
 
 impl Storage {
     async fn locate_snapshot(&self, call: Call<'_>, id: &SnapshotId) -> Result<SnapshotPath, Error> {
@@ -24,7 +24,11 @@ impl Storage {
         Ok(SnapshotPath { share: self.locate(call, share).await?, time })
     }
 
-    async fn read_snapshot(&self, call: Call<'_>, path: &SnapshotPath) -> Result<Option<ShareRecord>, Error> {
+    pub(super) async fn read_snapshot(
+        &self,
+        call: Call<'_>,
+        path: &SnapshotPath,
+    ) -> Result<Option<ShareRecord>, Error> {
         let request = self.manager.snapshot_request(Method::GET, path, "");
         match self.manager.wire.fetch::<ShareRecord>(call, &actions::GET_SHARE, request).await? {
             Some(record) if record.properties.snapshot_time != Some(path.time) => {
@@ -91,7 +95,7 @@ impl Snapshotter for Storage {
     }
 }
 
-fn describe(path: &SnapshotPath, size: Size) -> Snapshot {
+pub(super) fn describe(path: &SnapshotPath, size: Size) -> Snapshot {
     let taken_at = Some(path.time.into());
     Snapshot { id: path.id(), handle: path.handle(), size, taken_at, state: SnapshotState::Ready }
 }

@@ -11,7 +11,7 @@ use super::{Arm, actions, models::DiskRecord, sdk::Site};
 use crate::{
     ids::DiskPath,
     placement,
-    plan::{Blueprint, Update, tags::VOLUME_NAME},
+    plan::{Blueprint, Update},
 };
 
 impl Arm {
@@ -118,5 +118,5 @@ impl Resizer for Arm {
 }
 
 fn belongs_to(disk: &DiskRecord, volume: &DiskName) -> bool {
-    disk.tag(VOLUME_NAME) == Some(volume.as_str())
+    disk.made_as() == Some(volume.as_str())
 }

@@ -2,6 +2,7 @@
 
 mod actions;
 mod disks;
+mod inventory;
 mod machines;
 mod models;
 mod modify;
@@ -18,8 +19,8 @@ use std::{collections::BTreeMap, fmt::Display, sync::Arc};
 use async_trait::async_trait;
 use hawser_provider::{
     Account, AccountId, Attacher, Call, Change, Created, Disk, DiskId, DiskName, DiskSpec, Error, ErrorClass,
-    Machine, MachineId, Modifier, Operation, OperationState, Reading, Reply, Resizer, Segment, Snapshotter,
-    Trimmer,
+    Inventory, Machine, MachineId, Modifier, Operation, OperationState, Reading, Reply, Resizer, Segment,
+    Snapshotter, Trimmer,
 };
 use parking_lot::Mutex;
 
@@ -107,6 +108,10 @@ impl Account for Arm {
     }
 
     fn modifier(&self) -> Option<&dyn Modifier> {
+        Some(self)
+    }
+
+    fn inventory(&self) -> Option<&dyn Inventory> {
         Some(self)
     }
 

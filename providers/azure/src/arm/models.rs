@@ -3,12 +3,18 @@
 //! The SDK's models have closed enumerations and required fields that are of no use here, so one odd resource
 //! would spoil a whole page.
 
+use std::time::SystemTime;
+
+use azure_core_legacy::date::parse_rfc3339;
 use hawser_provider::{Attachment, AttachmentState, Disk, DiskId, DiskState, MachineId, Properties, Size};
 use serde::Deserialize;
 
 use crate::{
     ids, placement,
-    plan::{Current, Sku, attribute},
+    plan::{
+        Current, Sku, attribute,
+        tags::{CREATED_BY, CREATOR, VOLUME_NAME},
+    },
 };
 
 #[derive(Clone, Deserialize)]
@@ -50,6 +56,16 @@ struct DiskProperties {
     #[serde(rename = "diskMBpsReadWrite")]
     mbps: Option<i64>,
     completion_percent: Option<f64>,
+    os_type: Option<String>,
+    creation_data: Option<CreationData>,
+    time_created: Option<String>,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct CreationData {
+    create_option: Option<String>,
+    pub source_resource_id: Option<String>,
 }
 
 #[derive(Clone, Deserialize)]
@@ -65,6 +81,27 @@ impl DiskRecord {
 
     pub(super) fn tag(&self, key: &str) -> Option<&str> {
         attribute(self.tags.as_ref()?, key)
+    }
+
+    pub(super) fn name(&self) -> &str {
+        self.id.rsplit('/').next().unwrap_or_default()
+    }
+
+    /// The volume that it was made for. The vendor tags that only under `--extra-create-metadata`.
+    pub(super) fn made_as(&self) -> Option<&str> {
+        self.tag(VOLUME_NAME).or_else(|| (self.tag(CREATED_BY) == Some(CREATOR)).then(|| self.name()))
+    }
+
+    pub(super) fn was_made_empty(&self) -> bool {
+        self.properties.creation_data.as_ref().is_some_and(|data| is(&data.create_option, "Empty"))
+    }
+
+    pub(super) fn has_an_os(&self) -> bool {
+        self.properties.os_type.as_ref().is_some_and(|os| !os.is_empty())
+    }
+
+    pub(super) fn created(&self) -> Option<SystemTime> {
+        parse_rfc3339(self.properties.time_created.as_deref()?).ok().map(Into::into)
     }
 
     pub(super) fn sku(&self) -> Sku<'_> {

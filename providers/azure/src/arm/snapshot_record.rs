@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::{
     actions,
-    models::{is, is_copying, size},
+    models::{CreationData, is, is_copying, size},
     read::{Resource, lacks},
 };
 use crate::manager::errors;
@@ -36,12 +36,6 @@ struct SnapshotProperties {
     copy_completion_error: Option<CopyError>,
     creation_data: Option<CreationData>,
     time_created: Option<String>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct CreationData {
-    source_resource_id: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -79,8 +73,12 @@ impl SnapshotRecord {
         self.properties.creation_data.as_ref()?.source_resource_id.as_deref()
     }
 
+    pub(super) fn tag(&self, key: &str) -> Option<&str> {
+        attribute(self.tags.as_ref()?, key)
+    }
+
     pub(super) fn is_of(&self, disk: &DiskId) -> bool {
-        let tagged = self.tags.as_ref().and_then(|tags| attribute(tags, SOURCE_DISK));
+        let tagged = self.tag(SOURCE_DISK);
         let copied = self.source().is_some_and(|source| SnapshotPath::parse(source).is_ok());
         (if copied { tagged } else { self.source() }).is_some_and(|id| id.to_lowercase() == disk.as_str())
     }

@@ -13,7 +13,7 @@ use hawser_provider::{Access, DiskSpec, Error, Origin, Properties, Size, VolumeM
 pub(crate) use self::{
     parameters::{DEVICE_SETTING, attribute, read},
     sku::{Performance, Sku},
-    snapshot::{SnapshotPaths, SnapshotPlan},
+    snapshot::{LOCAL_PREFIX, SnapshotPaths, SnapshotPlan},
     update::{Current, Goal, Update},
 };
 use self::{
@@ -119,7 +119,7 @@ pub(crate) fn check_access(access: Access, mode: VolumeMode, properties: &Proper
 }
 
 /// The subscription and the resource group that a class names.
-fn named_group(class: &Properties) -> Result<(Option<&str>, Option<&str>), Error> {
+pub(crate) fn named_group(class: &Properties) -> Result<(Option<&str>, Option<&str>), Error> {
     let subscription =
         read(class, "subscriptionID", "a subscription's ID", |id| ids::is_subscription(id).then_some(id))?;
     let group =

@@ -9,6 +9,9 @@ use super::{
 };
 use crate::ids::{self, DiskPath, Group, LONGEST_NAME, SnapshotPath};
 
+/// Begins the name of [`SnapshotPaths::local`].
+pub(crate) const LOCAL_PREFIX: &str = "local_";
+
 const KEYS: [&str; 11] = [
     "dataAccessAuthMode",
     "incremental",
@@ -59,7 +62,7 @@ impl SnapshotPaths {
         };
         Ok(Self {
             wanted: path("")?,
-            local: attribute(class, "location").map(|_| path("local_")).transpose()?,
+            local: attribute(class, "location").map(|_| path(LOCAL_PREFIX)).transpose()?,
         })
     }
 }

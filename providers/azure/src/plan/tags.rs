@@ -12,9 +12,11 @@ pub(crate) const WRITE_ACCELERATOR: &str = "writeacceleratorenabled";
 /// Azure allows no slash in a key.
 pub const CLUSTER_ID: &str = "hawser.dev-cluster-id";
 pub const CREATED_BY: &str = "k8s-azure-created-by";
-const CREATOR: &str = "kubernetes-azure-dd";
-const CLAIM_NAME: &str = "kubernetes.io-created-for-pvc-name";
-const CLAIM_NAMESPACE: &str = "kubernetes.io-created-for-pvc-namespace";
+pub(crate) const CREATOR: &str = "kubernetes-azure-dd";
+pub(crate) const CLAIM_NAME: &str = "kubernetes.io-created-for-pvc-name";
+pub(crate) const CLAIM_NAMESPACE: &str = "kubernetes.io-created-for-pvc-namespace";
+pub(crate) const SNAPSHOT_NAME: &str = "kubernetes.io-created-for-snapshot-name";
+pub(crate) const SNAPSHOT_NAMESPACE: &str = "kubernetes.io-created-for-snapshot-namespace";
 
 const FORBIDDEN_IN_KEYS: &str = r"<>%&?\/";
 const MOST_TAGS: usize = 50;
@@ -47,8 +49,8 @@ pub(super) fn mutable(parameters: &Properties, volume: &str, claim: &ClaimName) 
 pub(super) fn for_snapshot(spec: &SnapshotSpec) -> Result<Properties, Error> {
     let own = Properties::from([
         (CREATED_BY.into(), CREATOR.into()),
-        ("kubernetes.io-created-for-snapshot-name".into(), spec.owner.name.clone()),
-        ("kubernetes.io-created-for-snapshot-namespace".into(), spec.owner.namespace.clone()),
+        (SNAPSHOT_NAME.into(), spec.owner.name.clone()),
+        (SNAPSHOT_NAMESPACE.into(), spec.owner.namespace.clone()),
         (SOURCE_DISK.into(), spec.disk.to_string()),
         (CLUSTER_ID.into(), spec.cluster_id.clone()),
     ]);
