@@ -12,12 +12,16 @@ use kube::{
 };
 use serde_json::{Value, json};
 
+use crate::cluster::READ_ONLY;
+
 const CLUSTER_ID: &str = "vsphere-csi-cluster-id";
 const CLUSTER_ID_KEY: &str = "clusterID";
 const DEADLINE: Duration = Duration::from_secs(30);
 /// The object, its namespace or its CRD.
 const MISSING: u16 = 404;
 const EXISTS: u16 = 409;
+/// A command that only reads does without the record, as the controller does where it cannot be stored.
+const NOT_CREATED: &[u16] = &[MISSING, EXISTS, READ_ONLY];
 
 pub(super) struct Records {
     namespaces: Api<Namespace>,
@@ -57,7 +61,7 @@ impl Records {
             ..ConfigMap::default()
         };
         let params = PostParams::default();
-        ask("store the cluster's ID", &[MISSING, EXISTS], self.config_maps.create(&params, &stored)).await?;
+        ask("store the cluster's ID", NOT_CREATED, self.config_maps.create(&params, &stored)).await?;
         Ok(self.stored_cluster_id().await?.unwrap_or(id))
     }
 }
@@ -130,12 +134,12 @@ impl Custom {
         let (object, params) =
             (DynamicObject::new(volume, &self.resource).data(json!({"spec": spec})), PostParams::default());
         let doing = format!("create {} {volume}", self.resource.kind);
-        ask(&doing, &[MISSING, EXISTS], self.api.create(&params, &object)).await.map(drop)
+        ask(&doing, NOT_CREATED, self.api.create(&params, &object)).await.map(drop)
     }
 
     async fn remove(&self, volume: &str) -> Result<(), Error> {
         let (doing, params) = (format!("delete {} {volume}", self.resource.kind), DeleteParams::default());
-        ask(&doing, &[MISSING], self.api.delete(volume, &params)).await.map(drop)
+        ask(&doing, &[MISSING, READ_ONLY], self.api.delete(volume, &params)).await.map(drop)
     }
 }
 
@@ -153,4 +157,42 @@ async fn ask<T>(
         Err(_) => (ErrorClass::Unavailable, format!("no answer within {DEADLINE:?}")),
     };
     Err(Error::new(class, format!("cannot {doing} in Kubernetes: {why}")))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::convert::Infallible;
+
+    use http::{Method, Request, Response};
+    use kube::client::Body;
+
+    use super::*;
+    use crate::cluster::read_only;
+
+    /// In a cluster that answers `code` for all but `kube-system`.
+    fn records(code: u16) -> Records {
+        let server = tower::service_fn(move |request: Request<Body>| async move {
+            assert_eq!(request.method(), Method::GET);
+            let (code, body) = match request.uri().path() {
+                "/api/v1/namespaces/kube-system" => (200, json!({"metadata": {"uid": "system"}})),
+                _ => (code, json!({"status": "Failure", "code": code})),
+            };
+            let body = Body::from(body.to_string().into_bytes());
+            Ok::<_, Infallible>(Response::builder().status(code).body(body).unwrap())
+        });
+        Records::new(&read_only(Client::new(server, "default")), "vendor")
+    }
+
+    #[tokio::test]
+    async fn a_command_that_only_reads_gets_the_controllers_answers_or_none() {
+        let unrecorded = records(MISSING);
+        assert_eq!(unrecorded.cluster_id().await, Ok("system".into()));
+        let migration = Migration { path: "[ds] x.vmdk".into(), volume: "a".into() };
+        assert_eq!(unrecorded.add_migration(&migration).await, Ok(()));
+        assert_eq!(unrecorded.remove_migration("a").await, Ok(()));
+
+        let forbidden = records(403);
+        assert_eq!(forbidden.cluster_id().await.unwrap_err().class, ErrorClass::Denied);
+        assert_eq!(forbidden.migrations().await.unwrap_err().class, ErrorClass::Denied);
+    }
 }
