@@ -259,6 +259,19 @@ controller:
   # Where a vendor's controller may run, besides the release's namespace. ["*"] is anywhere.
   # Empty means the vendors' usual namespaces if Helm can check that against the cluster, else anywhere.
   sidecarNamespaces: []
+  # See docs/failover.md.
+  failover:
+    # Taints a node out of service once it is not ready and its machine is off or gone.
+    enabled: false
+    # For RBD: fences and taints a node that has not been ready for this long, such as 2m. Empty means never.
+    fenceAfter: ""
+    maxNodes: 3
+    # Holds a detach that Kubernetes forces, while the machine runs with the volume in use.
+    holdForcedDetach: false
+  # How long a released disk is kept before it is deleted, such as 7d. See docs/trash.md.
+  holdFor: ""
+  # The keys of the claim labels that are copied to disks as tags. See docs/tags.md.
+  copyLabels: []
   serviceAccount:
     create: true
     # Empty means the release's full name.

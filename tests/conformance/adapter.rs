@@ -8,7 +8,7 @@ use hawser_mock_cloud::{
     faults::{Effect, Fault, FaultHandle},
     server::Server,
 };
-use hawser_provider::{Outline, Provider};
+use hawser_provider::{Outline, Power, Properties, Provider};
 use serde_json::Value;
 
 use crate::world::{Cloud, Node, Pace, Setup, Volume, World};
@@ -219,4 +219,16 @@ pub(crate) trait Tunes: Adapter {
     const FASTER: (&[(&str, &str)], u64);
 
     fn iops_of(&self, handle: &str) -> Option<u64>;
+}
+
+/// A cloud that knows whether its machines run.
+pub(crate) trait PowersOff: Attaches {
+    /// At once. Its disks stay attached. `Asleep` and `Uncertain` are any of the cloud's states that count as such.
+    fn set_power(&self, machine: &str, power: Power);
+}
+
+/// A cloud whose disks take tags.
+pub(crate) trait Tags: Adapter {
+    /// All that the disk truly has.
+    fn tags_of(&self, handle: &str) -> Properties;
 }

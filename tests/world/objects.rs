@@ -65,6 +65,20 @@ impl<C: Cloud> World<C> {
         self.api.delete(Kind::CsiNode, &node.name).unwrap();
     }
 
+    pub(crate) fn set_ready(&self, node: &Node, is_ready: bool) {
+        let conditions = json!([{"type": "Ready", "status": if is_ready { "True" } else { "Unknown" }}]);
+        self.api.patch_status(Kind::Node, &node.name, json!({"status": {"conditions": conditions}})).unwrap();
+    }
+
+    pub(crate) fn is_out_of_service(&self, node: &Node) -> bool {
+        let taints = self.get(Kind::Node, &node.name)["spec"]["taints"].take();
+        taints
+            .as_array()
+            .into_iter()
+            .flatten()
+            .any(|taint| taint["key"] == "node.kubernetes.io/out-of-service")
+    }
+
     pub(crate) fn report_in_use(&self, node: &Node, volumes: &[&Volume]) {
         let name = |volume: &&Volume| format!("kubernetes.io/csi/{}^{}", C::DRIVER, volume.handle);
         let status = json!({"status": {"volumesInUse": Vec::from_iter(volumes.iter().map(name))}});
@@ -125,6 +139,10 @@ impl<C: Cloud> World<C> {
 
     pub(crate) fn annotate(&self, claim: &Claim, key: &str, value: &str) {
         self.api.patch(Kind::Claim, &claim.key, json!({"metadata": {"annotations": {key: value}}})).unwrap();
+    }
+
+    pub(crate) fn label(&self, claim: &Claim, labels: Value) {
+        self.api.patch(Kind::Claim, &claim.key, json!({"metadata": {"labels": labels}})).unwrap();
     }
 
     pub(crate) fn annotation(&self, claim: &Claim, key: &str) -> Option<String> {

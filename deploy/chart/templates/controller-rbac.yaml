@@ -82,6 +82,13 @@ rules:
       {{- include "hawser.sidecarLeases" . | nindent 6 }}
       {{- end }}
     verbs: [get, list, update]
+  {{- $failover := .Values.controller.failover | default dict }}
+  {{- if or $failover.enabled $failover.fenceAfter }}
+  # To remove the evicted pods of a dead node sooner than Kubernetes does.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, delete]
+  {{- end }}
   {{- if $drivers.vsphere }}
   # The vendor's record of which disk an in-tree volume's path stands for.
   - apiGroups: [cns.vmware.com]

@@ -84,6 +84,26 @@ spec:
             {{- with $controller.clusterId }}
             - --cluster-id={{ . }}
             {{- end }}
+            {{- with $controller.failover }}
+            {{- if .enabled }}
+            - --failover
+            {{- end }}
+            {{- with .fenceAfter }}
+            - --failover-fence-after={{ . }}
+            {{- end }}
+            {{- if and (or .enabled .fenceAfter) .maxNodes }}
+            - --failover-max-nodes={{ .maxNodes }}
+            {{- end }}
+            {{- if .holdForcedDetach }}
+            - --hold-forced-detach
+            {{- end }}
+            {{- end }}
+            {{- with $controller.holdFor }}
+            - --hold-for={{ . }}
+            {{- end }}
+            {{- with $controller.copyLabels }}
+            - --copy-labels={{ join "," . }}
+            {{- end }}
             - --log-level={{ .Values.log.level }}
             - --log-format={{ .Values.log.format }}
             {{- with concat $added.args $controller.extraArgs }}

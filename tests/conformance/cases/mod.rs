@@ -4,11 +4,14 @@ mod absences;
 mod audit;
 mod bulk;
 mod copies;
+mod failover;
 mod faults;
 mod in_tree;
 mod life;
 mod repeats;
+mod tags;
 mod takeover;
+mod trash;
 
 use std::{
     marker::PhantomData,
@@ -16,7 +19,7 @@ use std::{
     time::Duration,
 };
 
-use crate::adapter::{Adapter, Attaches, Copies, DELAY, Migrates, StocksOut, Tunes};
+use crate::adapter::{Adapter, Attaches, Copies, DELAY, Migrates, PowersOff, StocksOut, Tags, Tunes};
 
 /// The cases mostly wait, so they run at once: each on a thread of its name, with a runtime and a world of its own.
 #[must_use]
@@ -46,6 +49,7 @@ impl<C: Adapter> Cases<C> {
                 .and("abandoned create", faults::a_claim_goes_while_its_create_is_unanswered::<C>)
                 .and("missing disk", absences::a_missing_disk::<C>)
                 .and("audit: disks", audit::each_disk_is_told_by_its_marks_and_nothing_is_changed::<C>)
+                .and("trash", trash::a_held_disk_comes_back_or_expires::<C>)
                 .and("audit: denied", audit::what_cannot_be_read_is_not_reported_as_missing::<C>)
                 .and(
                     "takeover: half-made disk",
@@ -108,6 +112,21 @@ impl<C: Attaches> Cases<C> {
             .and("audit: attachments", audit::one_sided_attachments_show_through_awkward_pages::<C>)
             .and("bulk verify", bulk::a_verify_round_takes_few_calls::<C>)
             .and("resize from outside", bulk::verify_publishes_a_size_that_was_changed_from_outside::<C>)
+    }
+}
+
+impl<C: PowersOff> Cases<C> {
+    pub(crate) fn failover(self) -> Self {
+        self.and("failover: C18 off", failover::c18_only_a_machine_that_is_off_loses_its_volumes::<C>)
+            .and("failover: C16 gone", failover::c16_a_machine_that_is_gone_loses_its_volumes::<C>)
+            .and("failover: C17 held", failover::c17_a_forced_detach_is_held_until_the_machine_is_off::<C>)
+    }
+}
+
+impl<C: Tags> Cases<C> {
+    pub(crate) fn tags(self) -> Self {
+        self.and("tags: labels", tags::chosen_labels_follow_the_claim_and_other_tags_stay::<C>)
+            .and("tags: ownership", tags::no_label_can_stand_for_a_mark_of_ownership::<C>)
     }
 }
 

@@ -188,7 +188,7 @@ fn detach(
     Ok(Step::Detach { attachment: Arc::clone(attachment), target, secret })
 }
 
-pub(super) fn volume_of<'a>(
+pub(crate) fn volume_of<'a>(
     view: View<'a>,
     attachment: &'a VolumeAttachment,
 ) -> Result<&'a Arc<PersistentVolume>, Problem> {
