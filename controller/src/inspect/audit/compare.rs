@@ -119,6 +119,10 @@ impl Comparer<'_> {
         let (view, evidence) = (self.lens.view, self.evidence);
         let awaited = view.claims.values().filter(|claim| claim.is_unbound() || claim.is_provisioning());
         let awaited = BTreeSet::from_iter(awaited.map(|claim| claim.disk_name().to_string()));
+        // A handle may leave its place to a Secret, and so name a listed disk by another ID.
+        let named = self.lens.volumes().filter_map(|pv| Some(view.disk_of(pv).ok()?.0));
+        let unlisted = named.filter(|id| !evidence.disks.contains_key(id) && evidence.disk(id) != Some(None));
+        let unlisted = BTreeSet::from_iter(unlisted.map(|id| last_part(id.as_str()).to_owned()));
         for (id, (listed, _)) in &evidence.disks {
             if view.knows_disk(id) {
                 if let Owner::AnotherCluster(mark) = &listed.owner {
@@ -130,8 +134,11 @@ impl Comparer<'_> {
                 continue;
             }
             let Some(Some(disk)) = evidence.disk(id) else { continue };
-            // Its volume may spell the handle in a way that cannot be read, or that no listing does.
-            let is_spoken_for = |name: &String| awaited.contains(name) || self.has_unlisted_volume(name);
+            if unlisted.contains(last_part(id.as_str())) {
+                continue;
+            }
+            // Its volume may spell the handle in a way that cannot be read.
+            let is_spoken_for = |name: &String| awaited.contains(name) || self.has_unreadable_volume(name);
             if disk.state == DiskState::Deleting || listed.made_as.as_ref().is_some_and(is_spoken_for) {
                 continue;
             }
@@ -143,10 +150,8 @@ impl Comparer<'_> {
         }
     }
 
-    fn has_unlisted_volume(&self, name: &str) -> bool {
-        let (view, evidence) = (self.lens.view, self.evidence);
-        let is_settled = |id: &DiskId| evidence.disks.contains_key(id) || evidence.disk(id) == Some(None);
-        view.volumes.named(name).is_some_and(|pv| !view.disk_of(pv).is_ok_and(|(id, _)| is_settled(&id)))
+    fn has_unreadable_volume(&self, name: &str) -> bool {
+        self.lens.view.volumes.named(name).is_some_and(|pv| self.lens.view.disk_of(pv).is_err())
     }
 
     fn snapshots(&mut self) {
@@ -249,6 +254,10 @@ impl Comparer<'_> {
         let bytes = size.map(Size::bytes).filter(|bytes| *bytes > 0);
         self.so_far.findings.push(Finding { kind, driver, object, bytes, since, evidence });
     }
+}
+
+fn last_part(id: &str) -> &str {
+    id.rsplit_once('/').map_or(id, |(_, last)| last)
 }
 
 /// Clouds round up to whole GiB, and some do not say.
