@@ -102,6 +102,13 @@ impl<'a> Class<'a> {
         let data_pool = Some(pool.data_pool.clone()).filter(|name| !name.is_empty());
         Ok(Site { pool: pool.pool_name.clone(), data_pool, place: place.clone() })
     }
+
+    /// That of an image which is in this pool already.
+    pub(crate) fn site_in(&self, pool: String, driver: &str) -> Site {
+        let own = self.constrained.iter().flatten().find(|it| it.pool_name == pool);
+        let data_pool = own.map(|it| it.data_pool.clone()).filter(|name| !name.is_empty());
+        Site { pool, data_pool, place: own.map(|it| it.place(driver)).unwrap_or_default() }
+    }
 }
 
 fn check_use(spec: &DiskSpec) -> Result<(), Error> {

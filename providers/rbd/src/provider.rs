@@ -106,6 +106,11 @@ impl Provider for Rbd {
     fn describe(&self, spec: &DiskSpec, placement: &[Segment], disk: &Disk) -> Result<Description, Error> {
         let (class, handle) = (Class::of(spec)?, Handle::parse(disk.id.as_str())?);
         let mut site = class.site(placement)?;
+        // ceph-csi may have begun it in the pool of another zone.
+        if let Some(pool) = self.ceph.name_of_pool(&handle.cluster, handle.pool).filter(|it| *it != site.pool)
+        {
+            site = class.site_in(pool, self.driver.name);
+        }
         let namespace = self.ceph.cluster(&handle.cluster)?.rbd.rados_namespace;
         let mut attributes = spec.parameters.clone();
         // These would make the volume pass for some other image.

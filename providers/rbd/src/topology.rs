@@ -23,6 +23,13 @@ struct Domain {
     value: String,
 }
 
+impl ConstrainedPool {
+    /// The nodes that it serves.
+    pub(crate) fn place(&self, driver: &str) -> Segment {
+        self.domain_segments.iter().map(|it| (key_of(driver, &it.domain_label), it.value.clone())).collect()
+    }
+}
+
 pub(crate) fn parse(text: &str) -> Result<Vec<ConstrainedPool>, Error> {
     let pools: Vec<ConstrainedPool> = serde_json::from_str(text)
         .map_err(|error| Error::invalid(format!("{CONSTRAINED_POOLS} is not a list of pools: {error}")))?;
@@ -65,9 +72,13 @@ pub(crate) fn of_node(driver: &str, domain_labels: &[String], labels: &Segment) 
     let entry = |label: &String| {
         let value =
             labels.get(label).ok_or_else(|| Error::invalid(format!("the Node has no label {label}")))?;
-        Ok((format!("topology.{}/{}", driver.to_lowercase(), domain_of(label)), value.clone()))
+        Ok((key_of(driver, label), value.clone()))
     };
     domain_labels.iter().map(entry).collect()
+}
+
+fn key_of(driver: &str, label: &str) -> String {
+    format!("topology.{}/{}", driver.to_lowercase(), domain_of(label))
 }
 
 fn domain_of(label: &str) -> &str {

@@ -6,12 +6,21 @@ use hawser_mock_cloud::{
     ceph::{Ceph, Lock, Mirror},
     faults::Effect,
 };
+use hawser_provider::{Places, Provider};
 use serde_json::json;
 
-use super::{World, spec_of};
+use super::{
+    World,
+    bench::{Bench, CALL},
+    spec_of,
+};
 use crate::{
     adapter::Adapter,
-    world::{Cloud, SECRET, Volume, clouds::rbd::properties, finalizers},
+    world::{
+        Cloud, SECRET, Volume,
+        clouds::rbd::{disk_spec, properties},
+        finalizers,
+    },
 };
 
 const ATTACHER: &str = "external-attacher/rbd-csi-ceph-com";
@@ -91,6 +100,24 @@ pub(super) async fn c51_the_plan_names_what_blocks_and_whom_to_drain() {
     let _denial = world.fail("rbd lock ls", Effect::Deny);
     let fitness = inspector.fitness(Ceph::DRIVER).await;
     assert!(inspector.unread().iter().any(|what| what.contains("rbd lock ls")), "{fitness:#?}");
+}
+
+#[tokio::test]
+async fn a_half_made_image_keeps_the_pool_and_the_zone_that_ceph_csi_chose() {
+    let bench = Bench::new();
+    let pool =
+        |name, zone| json!({"poolName": name, "domainSegments": [{"domainLabel": "zone", "value": zone}]});
+    let pools = json!([pool("fast", "a"), pool("rbd", "b")]).to_string();
+    let spec = disk_spec("pvc-1", &[("topologyConstrainedPools", &pools)]);
+    let zones = ["a", "b"].map(|zone| properties(&[(Ceph::ZONE_KEY, zone)]));
+    let plan = bench.provider.plan(&spec, Places { candidates: &zones, node_labels: None }).unwrap();
+    assert_eq!(plan.placement[0]["pool"], "fast");
+
+    let handle = bench.ceph.add_vendors_disk("pvc-1", 1);
+    let [disk] = bench.account.find(CALL, &spec.name, &[]).await.unwrap().try_into().unwrap();
+    let adopted = bench.provider.describe(&spec, &plan.placement, &disk).unwrap();
+    assert_eq!((&adopted.source.handle, &*adopted.source.attributes["pool"]), (&handle, "rbd"));
+    assert_eq!(adopted.reachable_from, zones[1..]);
 }
 
 pub(super) async fn the_attachers_finalizer_stays_only_where_an_image_may_be_mapped() {

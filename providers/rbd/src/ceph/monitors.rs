@@ -6,7 +6,7 @@ use hawser_provider::{Error, ErrorClass};
 use serde::Deserialize;
 use tokio::time::Instant;
 
-use super::{Client, Command, Image, Optional};
+use super::{Ceph, Client, Command, Image, Optional};
 use crate::{clients::Address, ids::check_name};
 
 /// IDs are never reused, but a pool can be renamed.
@@ -25,6 +25,15 @@ pub(crate) struct Pool {
 pub(super) struct Listing {
     at: Instant,
     pools: Vec<Pool>,
+}
+
+impl Ceph {
+    /// By the last listing, which there is once an image of the cluster has been read.
+    pub(crate) fn name_of_pool(&self, cluster: &str, id: u64) -> Option<String> {
+        let lane = self.lanes.lock().get(cluster).cloned()?;
+        let listing = lane.pools.lock();
+        listing.as_ref()?.pools.iter().find(|pool| pool.id == id).map(|pool| pool.name.clone())
+    }
 }
 
 impl Client<'_> {
