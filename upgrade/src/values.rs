@@ -34,6 +34,7 @@ const NEEDLESS_FLAGS: [&str; 18] = [
     "leader-election",
 ];
 const PROXIES: [&str; 3] = ["HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"];
+const CERTIFICATE_WORDS: [&str; 4] = ["cert", "-ca", "ssl", "pki"];
 const SECRET_WORDS: [&str; 4] = ["SECRET", "KEY", "TOKEN", "PASSWORD"];
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -45,6 +46,8 @@ impl Values {
         let mut carrier = Carrier {
             vendor,
             driver: controller.driver(),
+            namespace: controller.source.namespace(),
+            pod_labels: &controller.source.object.data["spec"]["template"]["metadata"]["labels"],
             values: Self::default(),
             lost: Vec::new(),
             flags: NEEDLESS_FLAGS.into_iter().chain(vendor.needless_flags.iter().copied()).collect(),
@@ -102,6 +105,8 @@ impl Values {
 struct Carrier<'a> {
     vendor: &'a Vendor,
     driver: Invocation<'a>,
+    namespace: String,
+    pod_labels: &'a Value,
     values: Values,
     lost: Vec<String>,
     /// Those that have been dealt with.
@@ -151,9 +156,52 @@ impl Carrier<'_> {
                     _ => self.lost.push(format!("it reads {file} from where the chart cannot. Copy that, and name the copy in {source}")),
                 }
             }
+            Setting::PreferredSecret { flags, usual, source } => {
+                self.flags.extend(flags);
+                let [namespace, name] =
+                    [0, 1].map(|at| self.driver.all_of(flags[at]).last().map_or(usual[at], String::as_str));
+                let provider = self.vendor.configured_under.unwrap_or(self.vendor.provider);
+                if !namespace.is_empty() && !name.is_empty() {
+                    self.lost.push(format!(
+                        "it prefers the Secret {namespace}/{name} to its file. If that exists, name it, or a copy in Hawser's namespace, in providers.{provider}.{source}"
+                    ));
+                }
+            }
+            Setting::PodLabel(key) => {
+                if let Some(value) = self.pod_labels.get(key) {
+                    self.values.set("controller.podLabels", json!({key: value}));
+                }
+            }
+            Setting::Namespace(path) => self.set_config(path, json!(self.namespace)),
+            Setting::Certificates(path) => self.certificates(path),
+            Setting::UnreadVariables(names, advice) => {
+                let set = names.iter().filter(|name| self.driver.variable(name).is_some());
+                self.lost.extend(set.map(|name| format!("it has the variable {name}. {advice}")));
+            }
             Setting::Lacking(flag, advice) => {
                 self.flags.insert(flag);
                 self.lost.extend(self.driver.is_on(flag).then(|| format!("it has --{flag}. {advice}")));
+            }
+        }
+    }
+
+    /// Only the config file says which mount it is, and that is a secret. So this goes by their paths.
+    fn certificates(&mut self, path: &str) {
+        let mounts = self.driver.container.volume_mounts.iter().flatten();
+        let mounts =
+            mounts.filter(|mount| CERTIFICATE_WORDS.iter().any(|word| mount.mount_path.contains(word)));
+        for (position, mount) in mounts.enumerate() {
+            let volume = self.driver.volumes().find(|volume| volume.name == mount.name);
+            match volume.filter(|it| position == 0 && mount.sub_path.is_none() && it.empty_dir.is_none()) {
+                Some(volume) => {
+                    let mut source = json!(volume);
+                    source.as_object_mut().map(|fields| fields.remove("name"));
+                    self.set_config(path, json!({"volume": source, "mountPath": mount.mount_path}));
+                }
+                None => self.lost.push(format!(
+                    "it mounts {}. If its config names a file there, add that to controller.extraVolumes and extraVolumeMounts",
+                    mount.mount_path
+                )),
             }
         }
     }
