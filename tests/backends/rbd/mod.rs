@@ -8,13 +8,13 @@ use std::slice;
 use anyhow::{Context, Result, bail, ensure};
 use hawser_local_cluster::wait_for;
 use hawser_provider::{
-    Call, Created, Departure, DiskId, DiskSpec, ErrorClass, Origin, Places, Presence, Provider, Reply, Size,
-    SnapshotId, SnapshotState,
+    Call, Concern, Created, Departure, DiskId, DiskSpec, ErrorClass, Origin, Owner, Places, Premises,
+    Presence, Provider, Reply, Size, SnapshotId, SnapshotState, Stocked,
 };
 use serde_json::Value;
 
 use self::cluster::Cluster;
-use crate::world::clouds::rbd::{cloned, disk_spec, restored, snapshot_spec, visit};
+use crate::world::clouds::rbd::{cloned, disk_spec, properties, restored, snapshot_spec, visit};
 
 const CALL: Call<'static> = Call::UNPACED;
 
@@ -28,6 +28,7 @@ async fn c33_c41_and_the_simulator_hold_on_a_real_cluster() -> Result<()> {
         a_clone_outlives_its_source(cluster),
         script::the_simulator_answers_as_ceph_does(cluster),
     )?;
+    the_inventory_tells_whose_each_image_is(cluster).await?;
     assert_eq!(cluster.admin("rbd ls").await?, "");
     let objects = cluster.admin("rados --pool=rbd ls").await?;
     assert!(!objects.contains("csi.volume.") && !objects.contains("csi.snap."), "{objects}");
@@ -58,6 +59,8 @@ async fn c33_a_second_writer_waits_until_the_first_is_fenced(cluster: &Cluster) 
     // What the node plugin records, and what an old kubelet would have left.
     cluster.admin(&format!("rbd image-meta set {image} .rbd.hawser.dev/client/a {client}")).await?;
     cluster.admin(&format!("rbd lock add {image} kubelet_lock_magic_a")).await?;
+    let concerns = account.concerns(CALL, &disk, &visit("a").volume).await?;
+    assert!(matches!(&concerns[..], [Concern::Drain(text)] if text.contains("node a ")), "{concerns:?}");
     assert_eq!(gate.dismiss(CALL, &disk, &visit("a"), Departure::Unclean).await?, [client]);
     wait_for("the next node to be let in", async || Ok(gate.admit(CALL, &disk, &visit("b")).await?)).await?;
     assert!(old.write("stale!").await.is_err());
@@ -106,6 +109,43 @@ async fn a_clone_outlives_its_source(cluster: &Cluster) -> Result<()> {
     delete(cluster, &source).await?;
     assert_eq!(cluster.read(&copy).await?, "cloned");
     delete(cluster, &clone).await
+}
+
+/// It sees the whole pool, so it runs alone.
+async fn the_inventory_tells_whose_each_image_is(cluster: &Cluster) -> Result<()> {
+    let ((used, _), (leaked, _), (theirs, image), _) = tokio::try_join!(
+        create(cluster, "used", None, 8),
+        create(cluster, "leaked", None, 12),
+        create(cluster, "theirs", None, 8),
+        cluster.admin("rbd create --size=4M by-hand"),
+    )?;
+    cluster.admin(&format!("rbd image-meta set {image} csi.ceph.com/cluster/name other")).await?;
+    let taken = snapshot(cluster, "taken", &used).await?;
+
+    let classes = &[properties(&[("clusterID", "test"), ("pool", "rbd")])];
+    let premises = Premises { cluster_id: "cluster", classes, disks: slice::from_ref(&used), snapshots: &[] };
+    let stock = cluster.account.inventory().context("no inventory")?.stock(CALL, premises).await;
+    assert_eq!((stock.failures.len(), stock.disks.len(), stock.snapshots.len()), (0, 4, 1), "{stock:#?}");
+    let listed = |id: &str| stock.disks.iter().find(|it| it.item.id.as_str() == id).context("not listed");
+    let ours = &Owner::ThisCluster("metadata hawser.dev/cluster-id=cluster".into());
+    let Stocked { item, made_as, made_for, created, owner } = listed(leaked.as_str())?;
+    assert_eq!((item.size, owner), (mib(12), ours));
+    assert_eq!((made_as.as_deref(), made_for.as_deref()), (Some("leaked"), Some("default/data")));
+    assert!(created.context("no time")?.elapsed()?.as_secs() < 600);
+    assert_eq!(listed(used.as_str())?.item.size, mib(8));
+    assert!(matches!(listed(theirs.as_str())?.owner, Owner::AnotherCluster(_)));
+    assert_eq!(listed("static/test/rbd/by-hand")?.owner, Owner::Unknown);
+    let Stocked { item, owner, .. } = &stock.snapshots[0];
+    assert_eq!((&item.id, &item.state, owner), (&taken, &SnapshotState::Ready, ours));
+
+    cluster.account.snapshotter().context("no snapshotter")?.delete_snapshot(CALL, &taken).await?;
+    tokio::try_join!(
+        delete(cluster, &used),
+        delete(cluster, &leaked),
+        delete(cluster, &theirs),
+        cluster.admin("rbd rm --no-progress by-hand"),
+    )?;
+    Ok(())
 }
 
 fn mib(count: u64) -> Size {
