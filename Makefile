@@ -3,7 +3,7 @@ SHELL := bash
 .ONESHELL:
 .SILENT:
 .NOTPARALLEL:
-.PHONY: help demo bench test test-backends test-guest simulate mutants sweep e2e lint build manifests root provider toolchain own-target test-python lint-tools
+.PHONY: help demo bench test test-backends test-guest simulate mutants sweep e2e lint build dist manifests root provider toolchain own-target test-python lint-tools
 
 # Builds and downloads stay out of the checkout. As the XDG specification says, a relative path is ignored.
 export HAWSER_CACHE := $(if $(filter /%,$(firstword $(XDG_CACHE_HOME))),$(XDG_CACHE_HOME),$(HOME)/.cache)/hawser
@@ -67,6 +67,11 @@ lint: lint-tools own-target ## Check formatting, and lint Rust, Python and shell
 # Always the whole workspace: fewer packages mean other features, and a second build of the EC2 SDK.
 build: own-target ## Build hawser and the mock programs
 	cargo build --locked --workspace --bins
+
+# Only the one package, so that the binary has none of the tests' features.
+dist: own-target ## Pack the binary, the manual and the chart, with checksums; DIST=<folder>
+	cargo build --locked --release --package hawser
+	deploy/dist.sh "$$CARGO_TARGET_DIR/release/hawser" "$(or $(DIST),dist)"
 
 manifests: ## Render deploy/manifests and deploy/rbac.yaml from the chart
 	deploy/render.sh

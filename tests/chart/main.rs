@@ -4,4 +4,5 @@ mod helm;
 mod install;
 mod node_policy;
 mod providers;
+mod release;
 mod render;

@@ -41,7 +41,7 @@ async fn the_plain_manifests_match_the_chart() -> Result<()> {
 #[tokio::test]
 async fn the_values_in_the_manual_render() -> Result<()> {
     let helm = Helm::offline().await?;
-    for page in ["install.md", "metrics.md"] {
+    for page in ["failover.md", "install.md", "metrics.md", "tags.md"] {
         let text = fs::read_to_string(deploy_dir().join("../docs").join(page))?;
         let examples: Vec<_> = text.split("```").filter_map(|block| block.strip_prefix("yaml\n")).collect();
         assert!(!examples.is_empty(), "{page}");
