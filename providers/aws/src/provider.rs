@@ -7,7 +7,7 @@ use hawser_provider::{
     Account, AttachRules, Attachment, Description, Device, Disk, DiskId, DiskSpec, Driver, Error, ErrorClass,
     InTree, MachineId, MachineUpdates, NodeIdentity, Operation, Origin, Outline, Places, Plan, Policy,
     Properties, Provider, Ration, Secrets, Segment, Size, SnapshotId, SnapshotRules, SnapshotSpec, Source,
-    Volume,
+    TagRules, Volume,
 };
 
 use crate::{
@@ -17,7 +17,7 @@ use crate::{
     in_tree::AwsElasticBlockStore,
     placement,
     plan::{self, Blueprint, SnapshotPlan},
-    volume_type,
+    tags, volume_type,
 };
 
 pub(crate) static DRIVER: Driver = Driver {
@@ -131,6 +131,22 @@ impl Provider for Ebs {
 
     fn snapshot_rules(&self) -> Option<&dyn SnapshotRules> {
         Some(self)
+    }
+
+    fn tag_rules(&self) -> Option<&dyn TagRules> {
+        Some(self)
+    }
+}
+
+impl TagRules for Ebs {
+    fn tag_key(&self, label: &str) -> Result<String, Error> {
+        tags::check_label_key(label, self.ec2.options()).map_err(Error::invalid)?;
+        Ok(label.to_owned())
+    }
+
+    /// EC2 takes every value that a label can have.
+    fn check_tag_value(&self, _value: &str) -> Result<(), Error> {
+        Ok(())
     }
 }
 

@@ -20,11 +20,12 @@ pub(crate) const LEGACY_CLUSTER: &str = "KubernetesCluster";
 pub(crate) const CLUSTER_NAME: &str = "ebs.csi.aws.com/cluster-name";
 /// Holds the cluster's ID when `--aws-k8s-tag-cluster-id` has [`CLUSTER_NAME`].
 pub(crate) const CLUSTER_ID: &str = "hawser.dev/cluster-id";
+const DISPLAY_NAME: &str = "Name";
 
 const RESERVED_KEYS: [&str; 3] = [VOLUME_NAME, SNAPSHOT_NAME, CLUSTER_ID];
 const RESERVED_PREFIXES: [&str; 3] = ["kubernetes.io", "ebs.csi.aws.com/", "aws:"];
 
-const MOST_TAGS: usize = 50;
+pub(crate) const MOST_TAGS: usize = 50;
 const LONGEST_KEY: usize = 128;
 const LONGEST_VALUE: usize = 256;
 
@@ -54,7 +55,7 @@ fn ownership(name_key: &str, name: &str, cluster_id: &str, options: &Options) ->
     if let Some(cluster) = options.cluster_name() {
         set(CLUSTER_ID, cluster_id);
         set(&owner_key(cluster), "owned");
-        set("Name", &format!("{cluster}-dynamic-{name}"));
+        set(DISPLAY_NAME, &format!("{cluster}-dynamic-{name}"));
     }
     tags
 }
@@ -112,6 +113,24 @@ pub(crate) fn check_user_key(key: &str) -> Result<(), String> {
     check_length(key, "")
 }
 
+/// A label's key is its tag's. Case is ignored in what is refused, as IAM ignores it in a condition's tag key.
+pub(crate) fn check_label_key(label: &str, options: &Options) -> Result<(), String> {
+    check_user_key(label)?;
+    let lower = label.to_ascii_lowercase();
+    if options.extra_tags.keys().any(|key| key.eq_ignore_ascii_case(label)) {
+        Err(format!("tag {label:?} is set by --aws-extra-tags"))
+    } else if RESERVED_KEYS
+        .iter()
+        .chain(&[LEGACY_CLUSTER, DISPLAY_NAME])
+        .any(|key| key.eq_ignore_ascii_case(label))
+        || RESERVED_PREFIXES.iter().any(|prefix| lower.starts_with(prefix))
+    {
+        Err(format!("tag {label:?} says what or whose a volume is"))
+    } else {
+        Ok(())
+    }
+}
+
 pub(crate) fn check_length(key: &str, value: &str) -> Result<(), String> {
     if key.chars().count() > LONGEST_KEY {
         Err(format!("tag key {key:?} is longer than {LONGEST_KEY} characters"))
@@ -165,6 +184,19 @@ mod tests {
         let mut open = identity(&spec(&[]), &options);
         open.retain(|key, _| check_user_key(key).is_ok());
         assert_eq!(open.keys().collect::<Vec<_>>(), ["KubernetesCluster", "Name"]);
+    }
+
+    #[test]
+    fn no_label_stands_for_an_identity_tag_or_the_operators() {
+        let options =
+            Options { k8s_tag_cluster_id: Some("blue".into()), extra_tags: map(&[("env", "prod")]) };
+        let others = ["env", SNAPSHOT_NAME, IOPS_PER_GIB, "aws:x", &"k".repeat(129)].map(String::from);
+        for key in identity(&spec(&[]), &options).into_keys().chain(others) {
+            for label in [key.to_uppercase(), key.to_lowercase(), key] {
+                assert!(check_label_key(&label, &options).is_err(), "{label}");
+            }
+        }
+        assert_eq!(check_label_key("app.kubernetes.io/name", &options), Ok(()));
     }
 
     #[test]

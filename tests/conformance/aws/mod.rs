@@ -7,19 +7,19 @@ use std::{sync::Arc, time::Duration};
 use aws_sdk_ec2::config::{Builder, Credentials, Region};
 use hawser_aws::{Ebs, Options};
 use hawser_mock_cloud::ec2::{
-    Call, Config, Delays, Ec2, Fault, FaultHandle, NewInstance, NewVolume, Paging, Server,
+    self, Call, Config, Delays, Ec2, Fault, FaultHandle, NewInstance, NewVolume, Paging, Server,
 };
-use hawser_provider::Provider;
+use hawser_provider::{Power, Properties, Provider};
 use serde_json::{Value, json};
 
 use crate::{
-    adapter::{Adapter, Attaches, Copies, DELAY, Migrates, Step, StocksOut, Tunes},
+    adapter::{Adapter, Attaches, Copies, DELAY, Migrates, PowersOff, Step, StocksOut, Tags, Tunes},
     world::Cloud,
 };
 
 #[test]
 fn conforms() {
-    crate::cases::Cases::<Ec2>::all().finish();
+    crate::cases::Cases::<Ec2>::all().failover().tags().finish();
 }
 
 impl Adapter for Ec2 {
@@ -131,6 +131,24 @@ impl Attaches for Ec2 {
 
     fn unplug(&self, handle: &str, machine: &str) {
         self.detach_volume(handle, machine).unwrap();
+    }
+}
+
+impl PowersOff for Ec2 {
+    fn set_power(&self, machine: &str, power: Power) {
+        let power = match power {
+            Power::Running => ec2::Power::Running,
+            Power::Off => ec2::Power::Stopped,
+            Power::Asleep => ec2::Power::Hibernated,
+            Power::Uncertain => ec2::Power::Stopping,
+        };
+        Ec2::set_power(self, machine, power).unwrap();
+    }
+}
+
+impl Tags for Ec2 {
+    fn tags_of(&self, handle: &str) -> Properties {
+        self.volume(handle).unwrap().tags
     }
 }
 

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::error::{Error, Result};
-use super::{Ec2, NewInstance};
+use super::{Ec2, NewInstance, Power};
 
 pub(super) fn routes(ec2: Ec2) -> Router {
     Router::new()
@@ -36,6 +36,7 @@ async fn add_instance(State(ec2): State<Ec2>, Json(new): Json<NewInstance>) -> R
 enum Change {
     Stop { instance: String },
     Start { instance: String },
+    SetPower { instance: String, power: Power },
     Terminate { instance: String },
     AddInterface { instance: String },
     Attach { volume: String, instance: String, device: String },
@@ -55,6 +56,7 @@ async fn change_world(State(ec2): State<Ec2>, Json(change): Json<Change>) -> Res
     match change {
         Change::Stop { instance } => ec2.stop_instance(&instance)?,
         Change::Start { instance } => ec2.start_instance(&instance)?,
+        Change::SetPower { instance, power } => ec2.set_power(&instance, power)?,
         Change::Terminate { instance } => ec2.terminate_instance(&instance)?,
         Change::AddInterface { instance } => ec2.add_interface(&instance)?,
         Change::Attach { volume, instance, device } => ec2.attach_volume(&volume, &instance, &device)?,

@@ -11,13 +11,16 @@ use super::Paging;
 use super::actions::{attach, create};
 use super::config::{Delays, Rates};
 use super::error::{Error, Kind, Result};
-use super::model::{Attachment, AttachmentState, Instance, InstanceState, Tags, Volume, VolumeState};
+use super::model::{
+    Attachment, AttachmentState, Instance, InstanceState, StopReason, Tags, Volume, VolumeState,
+};
 use super::world::{Event, ROOT_DEVICE, World};
 use super::{Ec2, instance_types, volume_types};
 use crate::bucket::Buckets;
 use crate::history::Staleness;
 
 const ROOT_GIB: u32 = 8;
+const ALIVE: [InstanceState; 3] = [InstanceState::Running, InstanceState::Stopping, InstanceState::Stopped];
 
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -61,6 +64,16 @@ impl NewVolume {
     }
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Power {
+    Running,
+    /// It stays so, as an instance that is stuck does.
+    Stopping,
+    Stopped,
+    Hibernated,
+}
+
 /// Instances.
 impl Ec2 {
     /// Adds a running instance with one interface and a gp2 root disk on `/dev/xvda`, and returns its ID.
@@ -79,6 +92,7 @@ impl Ec2 {
             zone: new.zone,
             zone_id,
             state: InstanceState::Running,
+            stop_reason: None,
             outpost_arn: new.outpost_arn,
             launched_at: world.clock(),
             interfaces: vec![world.new_id("eni")],
@@ -108,12 +122,23 @@ impl Ec2 {
         change_state(&mut self.lock().world, id, &[InstanceState::Stopped], InstanceState::Running)
     }
 
+    /// At once, unless it has been terminated. It keeps its volumes.
+    pub fn set_power(&self, id: &str, power: Power) -> Result<()> {
+        let world = &mut self.lock().world;
+        let state = match power {
+            Power::Running => InstanceState::Running,
+            Power::Stopping => InstanceState::Stopping,
+            Power::Stopped | Power::Hibernated => InstanceState::Stopped,
+        };
+        let reason = if power == Power::Hibernated { StopReason::Hibernate } else { StopReason::Shutdown };
+        change_state_for(world, id, &ALIVE, state, reason)
+    }
+
     /// After the `terminate` delay the root disk is gone and the other volumes are free. An hour later EC2
     /// forgets the instance.
     pub fn terminate_instance(&self, id: &str) -> Result<()> {
         let world = &mut self.lock().world;
-        let alive = [InstanceState::Running, InstanceState::Stopping, InstanceState::Stopped];
-        change_state(world, id, &alive, InstanceState::ShuttingDown)?;
+        change_state(world, id, &ALIVE, InstanceState::ShuttingDown)?;
         world.schedule(world.config.delays.terminate, Event::Terminated(id.to_owned()));
         Ok(())
     }
@@ -283,11 +308,22 @@ fn attach_now(world: &mut World, volume_id: &str, instance_id: &str, device: &st
 }
 
 fn change_state(world: &mut World, id: &str, from: &[InstanceState], to: InstanceState) -> Result<()> {
+    change_state_for(world, id, from, to, StopReason::Shutdown)
+}
+
+fn change_state_for(
+    world: &mut World,
+    id: &str,
+    from: &[InstanceState],
+    to: InstanceState,
+    reason: StopReason,
+) -> Result<()> {
     let state = world.instance(id)?.state;
     if !from.contains(&state) {
         return Err(Error::client("IncorrectInstanceState", format!("The instance '{id}' is '{state}'.")));
     }
-    world.instances.update(id, world.now, |instance| instance.state = to);
+    let reason = (to != InstanceState::Running).then_some(reason);
+    world.instances.update(id, world.now, |instance| (instance.state, instance.stop_reason) = (to, reason));
     Ok(())
 }
 

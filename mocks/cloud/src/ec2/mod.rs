@@ -24,12 +24,12 @@ mod world;
 mod xml;
 
 pub use self::config::{Config, Delays, Rates};
-pub use self::controls::{NewInstance, NewVolume};
+pub use self::controls::{NewInstance, NewVolume, Power};
 pub use self::error::Error;
 use self::front::Front;
 pub use self::model::{
     Attachment, AttachmentState, Instance, InstanceState, Lock, LockState, Modification, ModificationState,
-    Shape, Snapshot, SnapshotState, Tags, Volume, VolumeState,
+    Shape, Snapshot, SnapshotState, StopReason, Tags, Volume, VolumeState,
 };
 pub use self::program::Program;
 pub use crate::bucket::Rate;

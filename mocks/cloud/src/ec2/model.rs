@@ -45,6 +45,7 @@ states!(LockState {
     Compliance = "compliance",
     Expired = "expired",
 });
+states!(StopReason { Shutdown = "Client.UserInitiatedShutdown", Hibernate = "Client.UserInitiatedHibernate" });
 states!(InstanceState {
     Running = "running",
     Stopping = "stopping",
@@ -125,6 +126,8 @@ pub struct Instance {
     pub zone: String,
     pub zone_id: String,
     pub state: InstanceState,
+    /// Why it left `running`. Nothing else tells a hibernated instance from a stopped one.
+    pub stop_reason: Option<StopReason>,
     pub outpost_arn: Option<String>,
     pub launched_at: Timestamp,
     /// The IDs of its network interfaces, the primary one first.

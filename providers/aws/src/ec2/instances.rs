@@ -48,7 +48,7 @@ pub(super) async fn machines(ec2: &Ec2, call: Call<'_>, machines: &[MachineId]) 
     Ok(machines.iter().zip(instances).map(machine).map(presence).collect())
 }
 
-async fn describe(
+pub(super) async fn describe(
     client: &Client,
     call: Call<'_>,
     machines: &[MachineId],
@@ -75,16 +75,25 @@ async fn describe(
     Ok(Listing::new(&DESCRIBE_INSTANCES, instances, Instance::instance_id))
 }
 
-fn live<'a>(id: &MachineId, listing: &'a Listing<Instance>) -> Result<Option<Live<'a>>, Error> {
+pub(super) fn unterminated<'a>(
+    id: &MachineId,
+    listing: &'a Listing<Instance>,
+) -> Result<Option<&'a Instance>, Error> {
     if !ids::is_instance_id(id.as_str()) {
         return Err(Error::invalid(format!("{:?} is not an EC2 instance ID (i-...)", id.as_str())));
     }
     let Some(instance) = listing.get(id.as_str())? else { return Ok(None) };
-    let lacks = |field| unreadable(&DESCRIBE_INSTANCES, &format!("{field} for {id}"));
-    let state = instance.state().and_then(|state| state.name()).ok_or_else(|| lacks("state"))?;
-    if *state == InstanceStateName::Terminated {
-        return Ok(None);
-    }
+    let state = instance.state().and_then(|state| state.name()).ok_or_else(|| lacks(id, "state"))?;
+    Ok((*state != InstanceStateName::Terminated).then_some(instance))
+}
+
+fn lacks(id: &MachineId, field: &str) -> Error {
+    unreadable(&DESCRIBE_INSTANCES, &format!("{field} for {id}"))
+}
+
+fn live<'a>(id: &MachineId, listing: &'a Listing<Instance>) -> Result<Option<Live<'a>>, Error> {
+    let Some(instance) = unterminated(id, listing)? else { return Ok(None) };
+    let lacks = |field| lacks(id, field);
     let mappings = instance.block_device_mappings.as_ref().ok_or_else(|| lacks("block devices"))?;
     let attachments = mappings.iter().filter_map(|mapping| attachment(id, mapping).transpose());
     Ok(Some(Live {

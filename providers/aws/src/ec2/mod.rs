@@ -14,6 +14,7 @@ mod inventory;
 mod lock;
 mod modifications;
 mod modify;
+mod power;
 mod read;
 mod request;
 mod resize;
@@ -29,8 +30,9 @@ use aws_sdk_ec2::{
 };
 use hawser_provider::{
     Account, AccountId, Attacher, Call, Change, Created, Disk, DiskId, DiskName, DiskSpec, Error, Inventory,
-    Machine, MachineId, Modification, Modifier, Operation, OperationState, Origin, Reading, Reply, Resizer,
-    Segment, Size, Snapshot, SnapshotId, SnapshotSpec, Snapshotter, Volume, VolumeMode,
+    Machine, MachineId, Modification, Modifier, Operation, OperationState, Origin, Power, Reading, Reply,
+    Resizer, Segment, Size, Snapshot, SnapshotId, SnapshotSpec, Snapshotter, TagChanges, Tagger, Volume,
+    VolumeMode,
 };
 
 use self::{cards::Cards, instance_types::InstanceTypes};
@@ -138,6 +140,10 @@ impl Account for Ec2 {
         Some(self)
     }
 
+    fn tagger(&self) -> Option<&dyn Tagger> {
+        Some(self)
+    }
+
     fn inventory(&self) -> Option<&dyn Inventory> {
         Some(self)
     }
@@ -151,6 +157,10 @@ impl Account for Ec2 {
 impl Attacher for Ec2 {
     async fn machines(&self, call: Call<'_>, ids: &[MachineId]) -> Reading<Machine> {
         instances::machines(self, call, ids).await
+    }
+
+    async fn power(&self, call: Call<'_>, ids: &[MachineId]) -> Reading<Power> {
+        power::read(&self.client, call, ids).await
     }
 
     async fn update(&self, call: Call<'_>, machine: &MachineId, changes: &[Change]) -> Result<Reply, Error> {
@@ -182,6 +192,13 @@ impl Resizer for Ec2 {
 impl Modifier for Ec2 {
     async fn modify(&self, call: Call<'_>, disk: &DiskId, wanted: &Modification) -> Result<Reply, Error> {
         modify::modify(&self.client, call, disk, wanted).await
+    }
+}
+
+#[async_trait]
+impl Tagger for Ec2 {
+    async fn retag(&self, call: Call<'_>, disk: &DiskId, changes: &TagChanges) -> Result<Reply, Error> {
+        tagging::retag(&self.client, call, disk, changes).await
     }
 }
 

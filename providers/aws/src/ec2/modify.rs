@@ -2,21 +2,18 @@
 
 use aws_sdk_ec2::{
     Client,
-    types::{Tag, VolumeModification, VolumeModificationState as State},
+    types::{VolumeModification, VolumeModificationState as State},
 };
 use hawser_provider::{Call, DiskId, Error, Modification, Reply};
 
 use super::{
-    actions::{CREATE_TAGS, DELETE_TAGS, MODIFY_VOLUME},
+    actions::MODIFY_VOLUME,
     modifications,
     request::send,
     resize::{pending, still_optimizing},
     tagging, volumes,
 };
-use crate::{
-    plan::{Alteration, Shape},
-    tags::Tags,
-};
+use crate::plan::{Alteration, Shape};
 
 pub(super) async fn modify(
     client: &Client,
@@ -60,7 +57,7 @@ pub(super) async fn modify(
         }
     };
     // Tags come last, so that a shape which EC2 refuses leaves the volume as it was.
-    match (retag(client, call, id, &old_tags, &tags).await, reply) {
+    match (tagging::write(client, call, id, &old_tags, &tags).await, reply) {
         // The modification must be followed. The tags are sent again, and their error heard, after it.
         (Ok(()), reply) | (Err(_), reply @ Reply::Pending(_)) => Ok(reply),
         (Err(error), _) => Err(error),
@@ -74,20 +71,4 @@ fn target_of(modification: &VolumeModification) -> Shape {
         iops: modification.target_iops,
         throughput: modification.target_throughput,
     }
-}
-
-async fn retag(client: &Client, call: Call<'_>, id: &str, old: &Tags, new: &Tags) -> Result<(), Error> {
-    let gone = old.keys().filter(|key| !new.contains_key(*key));
-    let gone: Vec<_> = gone.map(|key| Tag::builder().key(key).build()).collect();
-    // With no tags named, EC2 would delete them all.
-    if !gone.is_empty() {
-        send(call, &DELETE_TAGS, client.delete_tags().resources(id).set_tags(Some(gone)).send()).await?;
-    }
-    let mut changed = new.clone();
-    changed.retain(|key, value| old.get(key) != Some(value));
-    if !changed.is_empty() {
-        let request = client.create_tags().resources(id).set_tags(Some(tagging::list(changed)));
-        send(call, &CREATE_TAGS, request.send()).await?;
-    }
-    Ok(())
 }

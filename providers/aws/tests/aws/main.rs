@@ -12,4 +12,5 @@ mod reads;
 mod resize;
 mod snapshots;
 mod support;
+mod tagging;
 mod xml;

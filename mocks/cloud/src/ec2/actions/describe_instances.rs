@@ -4,7 +4,7 @@ use super::describe_volumes::write_mapping;
 use crate::ec2::config::ACCOUNT;
 use crate::ec2::error::{Kind, Result};
 use crate::ec2::filter::{Field, Filters, each, one};
-use crate::ec2::model::{Attachment, Instance, InstanceState};
+use crate::ec2::model::{Attachment, Instance, InstanceState, StopReason};
 use crate::ec2::paging::{Listing, Page};
 use crate::ec2::params::Params;
 use crate::ec2::world::{ROOT_DEVICE, World};
@@ -83,6 +83,9 @@ fn write_instance(xml: &mut Xml, Machine { instance, mappings }: Machine<'_>) {
         .element("placement", |xml| {
             xml.text("availabilityZone", &instance.zone).text("availabilityZoneId", &instance.zone_id);
         })
+        .element("hibernationOptions", |xml| {
+            xml.text("configured", instance.stop_reason == Some(StopReason::Hibernate));
+        })
         .optional("outpostArn", instance.outpost_arn.as_ref())
         // This call says `xen` for Nitro too. Only `DescribeInstanceTypes` tells them apart.
         .text("hypervisor", "xen")
@@ -98,4 +101,13 @@ fn write_instance(xml: &mut Xml, Machine { instance, mappings }: Machine<'_>) {
             });
         })
         .tags(&instance.tags);
+    if let Some(reason) = instance.stop_reason {
+        let words = match reason {
+            StopReason::Shutdown => "User initiated shutdown",
+            StopReason::Hibernate => "User initiated hibernate",
+        };
+        xml.element("stateReason", |xml| {
+            xml.text("code", reason).text("message", format!("{reason}: {words}"));
+        });
+    }
 }
