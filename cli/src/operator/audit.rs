@@ -40,12 +40,19 @@ fn draw(Audit { time, cluster_id, checked, findings, notes, unread, .. }: &Audit
     }
     page.paragraph();
     for Checked { driver, volumes, disks, snapshots, .. } in checked {
+        // A cloud that did not answer is not an empty one.
+        let is_unread = disks + snapshots == 0 && !unread.is_empty();
         let [volumes, disks, snapshots] = [(volumes, "volume"), (disks, "disk"), (snapshots, "snapshot")]
             .map(|(count, noun)| counted(*count, noun));
-        page.line(format!("{driver}: {volumes} against {disks} and {snapshots} in the cloud"));
+        page.line(if is_unread {
+            format!("{driver}: {volumes}, and nothing read in the cloud")
+        } else {
+            format!("{driver}: {volumes} against {disks} and {snapshots} in the cloud")
+        });
     }
     let faults = findings.iter().filter(|finding| finding.kind.is_fault()).count();
-    page.line(format!("{} in cluster {cluster_id}", counted(faults, "fault")));
+    let part = if unread.is_empty() { "" } else { "what could be read of " };
+    page.line(format!("{} in {part}cluster {cluster_id}", counted(faults, "fault")));
     page.list("Notes:", notes);
     page.unread(unread);
 }

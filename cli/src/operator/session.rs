@@ -2,9 +2,9 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, anyhow, ensure};
 use clap::ValueEnum;
-use hawser_controller::inspect::{Inspector, Served};
+use hawser_controller::inspect::{Inspector, Served, cause_of};
 use hawser_provider::Outline;
 use k8s_openapi::api::storage::v1::{CSIDriver, StorageClass};
 use kube::{Api, Client, ResourceExt, api::ListParams, config::KubeConfigOptions};
@@ -112,10 +112,9 @@ impl Args {
         let reader = cluster::read_only(client.clone());
         let spinner = Spinner::start();
         spinner.show("Reading the cluster");
-        reader
-            .apiserver_version()
-            .await
-            .map_err(|error| anyhow!("cannot reach the Kubernetes API server at {server}: {error}"))?;
+        reader.apiserver_version().await.map_err(|error| {
+            anyhow!("cannot reach the Kubernetes API server at {server}: {}", cause_of(error))
+        })?;
 
         let (mut drivers, mut served) = (Vec::new(), Vec::new());
         let names =
@@ -135,7 +134,8 @@ impl Args {
             drivers.push((name, outline));
         }
         let client = if needs.changes_the_cluster { client } else { reader };
-        let inspector = Inspector::open(client, self.cluster_id, served, spinner.listener()).await?;
+        let inspector = Inspector::open(client, self.cluster_id, served, spinner.listener()).await;
+        let inspector = inspector.map_err(|error| with_advice(error.to_string()))?;
         Ok(Session { inspector, drivers, namespace, spinner, format: self.output })
     }
 }
@@ -157,12 +157,21 @@ impl Session {
     }
 }
 
+fn with_advice(failure: String) -> anyhow::Error {
+    if failure.contains(" is forbidden: ") {
+        anyhow!("{failure}. The role in Hawser's deploy/reader.yaml has the rights to read all that it needs")
+    } else {
+        anyhow!(failure)
+    }
+}
+
 /// The providers that have a CSIDriver or a StorageClass.
 async fn detect(client: &Client, clouds: &Clouds) -> Result<Vec<Name>> {
-    let (all, context) =
-        (ListParams::default(), "cannot tell which drivers the cluster has, so pass --provider");
-    let drivers = Api::<CSIDriver>::all(client.clone()).list(&all).await.context(context)?;
-    let classes = Api::<StorageClass>::all(client.clone()).list(&all).await.context(context)?;
+    let all = ListParams::default();
+    let failure =
+        |error| with_advice(format!("cannot tell which drivers the cluster has: {}", cause_of(error)));
+    let drivers = Api::<CSIDriver>::all(client.clone()).list(&all).await.map_err(failure)?;
+    let classes = Api::<StorageClass>::all(client.clone()).list(&all).await.map_err(failure)?;
     let present =
         drivers.iter().map(ResourceExt::name_any).chain(classes.into_iter().map(|class| class.provisioner));
     let present = BTreeSet::from_iter(present);

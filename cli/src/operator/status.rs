@@ -1,7 +1,7 @@
 //! `hawser status`.
 
 use anyhow::Result;
-use hawser_controller::inspect::{Actor, DriverStatus, Leadership, StandDown, Status};
+use hawser_controller::inspect::{Actor, DriverStatus, Leadership, StandDown, Status, printable};
 use jiff::Timestamp;
 
 use super::{
@@ -11,6 +11,8 @@ use super::{
 use crate::Exit;
 
 const MOST_ROWS: usize = 10;
+/// A cloud's message can fill a screen.
+const LONGEST_CAUSE: usize = 100;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -96,12 +98,28 @@ fn draw(
     page.paragraph().table(
         ["PENDING", "AGE", "OBJECT", "WAITING FOR"],
         pending.iter().take(most).map(|it| {
-            [it.operation.into(), age(it.since, now), it.object.clone(), or_none(it.waiting_for.clone())]
+            [
+                it.operation.into(),
+                age(it.since, now),
+                it.object.clone(),
+                or_none(it.waiting_for.as_deref().map(clipped)),
+            ]
         }),
     );
     say_what_is_left_out(pending.len(), most, page);
-    if pending.is_empty() {
-        page.line("No work is pending.");
+    page.line(if pending.is_empty() {
+        "No work is pending."
+    } else {
+        "hawser why OBJECT gives the whole cause and the next step."
+    });
+}
+
+fn clipped(cause: &str) -> String {
+    // A secret that is cut short might no longer be recognised.
+    let cause = printable(cause);
+    match cause.char_indices().nth(LONGEST_CAUSE) {
+        Some((end, _)) => format!("{}...", cause[..end].trim_end()),
+        None => cause,
     }
 }
 

@@ -19,8 +19,9 @@ pub(super) fn parse(words: &[String], namespace: &str) -> Result<Target, String>
         "po" | "pod" => Ok(Target::Pod { namespace: namespace()?, name }),
         "pvc" | "claim" | "persistentvolumeclaim" => Ok(Target::Claim { namespace: namespace()?, name }),
         "pv" | "volume" | "persistentvolume" => Ok(Target::Volume(name)),
+        "va" | "attachment" | "volumeattachment" => Ok(Target::Attachment(name)),
         "no" | "node" => Ok(Target::Node(name)),
-        _ => Err("the kind must be pod, pvc, pv or node".into()),
+        _ => Err("the kind must be pod, pvc, pv, volumeattachment or node".into()),
     }
 }
 

@@ -13,7 +13,7 @@ use crate::Exit;
 #[derive(clap::Args)]
 #[group(skip)]
 pub(crate) struct Args {
-    /// pod/NAME, pvc/NAME, pv/NAME or node/NAME
+    /// pod/NAME, pvc/NAME, pv/NAME, volumeattachment/NAME or node/NAME
     #[arg(value_name = "KIND/NAME", required = true, num_args = 1..=2)]
     object: Vec<String>,
 

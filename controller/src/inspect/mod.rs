@@ -53,6 +53,17 @@ impl From<ApiError> for InspectError {
     }
 }
 
+/// What went wrong, without the client's layers around it or anything that a credential plugin printed.
+pub fn cause_of(error: kube::Error) -> String {
+    ApiError::from(error).cause
+}
+
+impl From<kube::Error> for InspectError {
+    fn from(error: kube::Error) -> Self {
+        ApiError::from(error).into()
+    }
+}
+
 /// A driver to look at.
 #[derive(Clone)]
 pub struct Served {

@@ -1,8 +1,11 @@
 //! Pods and their events, which the controller never reads.
 
+use std::{collections::BTreeMap, fmt::Debug};
+
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Event, Pod};
-use kube::{Api, ResourceExt, api::ListParams};
+use kube::{Api, Resource, ResourceExt, api::ListParams};
+use serde::de::DeserializeOwned;
 
 use super::Inspector;
 use crate::{kube_api::timely, objects::Key};
@@ -48,16 +51,34 @@ impl Inspector {
     }
 
     async fn pods(&self, api: Api<Pod>, params: ListParams, wanted: impl Fn(&Pod) -> bool) -> Vec<Pod> {
-        let (mut params, mut pods) = (params.limit(PAGE_SIZE), Vec::new());
+        self.listed(api, params, |pod| !has_ended(pod) && wanted(pod)).await
+    }
+
+    async fn listed<K>(&self, api: Api<K>, params: ListParams, wanted: impl Fn(&K) -> bool) -> Vec<K>
+    where
+        K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned,
+    {
+        let (mut params, mut found) = (params.limit(PAGE_SIZE), Vec::new());
         loop {
             let page = timely(api.list(&params)).await;
-            let Ok(page) = page.map_err(|error| self.miss(format!("pods: {error}"))) else { return pods };
+            let page = page.map_err(|error| self.miss(format!("{}: {error}", K::plural(&()))));
+            let Ok(page) = page else { return found };
             params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-            pods.extend(page.items.into_iter().filter(|pod| !has_ended(pod) && wanted(pod)));
+            found.extend(page.items.into_iter().filter(&wanted));
             if params.continue_token.is_none() {
-                return pods;
+                return found;
             }
         }
+    }
+
+    /// The newest event with `reason` of each object, by the object's UID: its time and its message.
+    pub(super) async fn last_events(&self, reason: &str) -> BTreeMap<String, (Option<Timestamp>, String)> {
+        let params = ListParams::default().fields(&format!("reason={reason}"));
+        let mut events = self.listed(Api::<Event>::all(self.client.clone()), params, |_| true).await;
+        events.sort_by_key(recency);
+        let entry =
+            |event: Event| Some((event.involved_object.uid.clone()?, (time_of(&event), event.message?)));
+        events.into_iter().filter_map(entry).collect()
     }
 
     /// The message of an object's newest event with one of `reasons`, and none from before `since`.
@@ -68,15 +89,17 @@ impl Inspector {
         since: Option<Timestamp>,
     ) -> Option<String> {
         let api = Api::<Event>::namespaced(self.client.clone(), key.namespace().unwrap_or("default"));
-        let listed =
-            timely(api.list(&ListParams::default().fields(&format!("involvedObject.uid={uid}")))).await;
-        let events = listed.map_err(|error| self.miss(format!("events: {error}"))).ok()?.items.into_iter();
+        let params = ListParams::default().fields(&format!("involvedObject.uid={uid}"));
         let is_relevant = |event: &Event| {
             event.reason.as_deref().is_some_and(|reason| reasons.contains(&reason)) && time_of(event) >= since
         };
-        let version = |event: &Event| event.resource_version()?.parse::<u64>().ok();
-        events.filter(is_relevant).max_by_key(|event| (time_of(event), version(event)))?.message
+        self.listed(api, params, is_relevant).await.into_iter().max_by_key(recency)?.message
     }
+}
+
+/// Times are often whole seconds.
+fn recency(event: &Event) -> (Option<Timestamp>, Option<u64>) {
+    (time_of(event), event.resource_version().and_then(|version| version.parse().ok()))
 }
 
 fn time_of(event: &Event) -> Option<Timestamp> {

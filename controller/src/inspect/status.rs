@@ -1,6 +1,6 @@
 //! `hawser status`. It asks the cloud nothing.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, btree_map::Entry};
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -70,7 +70,7 @@ pub struct Pending {
     pub operation: &'static str,
     pub object: String,
     pub since: Option<Timestamp>,
-    /// What the cluster alone shows to be in the way.
+    /// What the cluster shows to be in the way, else the controller's last failure.
     pub waiting_for: Option<String>,
 }
 
@@ -83,7 +83,7 @@ impl Inspector {
                 leadership: lens.leadership().await,
                 zones: by_zone(lens),
                 nodes: slots(lens),
-                pending: pending(lens),
+                pending: pending(lens).await,
             });
         }
         Status { time: self.now, drivers, unread: self.unread() }
@@ -138,15 +138,29 @@ fn slots(lens: Lens<'_>) -> Vec<NodeSlots> {
     nodes
 }
 
-fn pending(lens: Lens<'_>) -> Vec<Pending> {
-    let describe = |outlook: Outlook| Pending {
-        operation: outlook.activity.label(),
-        object: outlook.subject.to_string(),
-        since: outlook.since,
-        waiting_for: outlook.problem.filter(|it| it.severity() != Severity::Silent).map(|it| it.to_string()),
-    };
-    let mut pending =
-        Vec::from_iter(Outlook::all(lens.view, &lens.inspector.cluster_id).into_iter().map(describe));
+async fn pending(lens: Lens<'_>) -> Vec<Pending> {
+    // One list for each kind of failure, however many objects wait.
+    let (mut failures, mut pending) = (BTreeMap::new(), Vec::new());
+    for Outlook { activity, subject, since, problem } in Outlook::all(lens.view, &lens.inspector.cluster_id) {
+        let mut waiting_for = problem.filter(|it| it.severity() != Severity::Silent).map(|it| it.to_string());
+        if waiting_for.is_none() {
+            let events = match failures.entry(activity.failure()) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(new) => {
+                    new.insert(lens.inspector.last_events(&activity.failure().to_string()).await)
+                }
+            };
+            let prefix = format!("Cannot {}: ", activity.verb());
+            let last = events.get(&*subject.uid).filter(|(time, _)| *time >= since);
+            waiting_for = last.map(|(_, message)| message.strip_prefix(&prefix).unwrap_or(message).into());
+        }
+        pending.push(Pending {
+            operation: activity.label(),
+            object: subject.to_string(),
+            since,
+            waiting_for,
+        });
+    }
     pending.sort_by_key(|work| work.since.unwrap_or(Timestamp::MAX));
     pending
 }

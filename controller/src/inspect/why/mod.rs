@@ -27,6 +27,7 @@ pub enum Target {
     Pod { namespace: String, name: String },
     Claim { namespace: String, name: String },
     Volume(String),
+    Attachment(String),
     Node(String),
 }
 
@@ -131,6 +132,17 @@ impl Inspector {
                     self.cache.volumes.named(name).ok_or_else(|| missing("volume", &Key::cluster(name)))?;
                 let claim = self.cache.claim_of(pv).map(|claim| claim.metadata.key());
                 Ok(self.starts_around(claim, name).await)
+            }
+            Target::Attachment(name) => {
+                let attachment = self.cache.attachments.named(name);
+                let attachment = attachment.ok_or_else(|| missing("attachment", &Key::cluster(name)))?;
+                let pv = attachment.volume_name().and_then(|volume| self.cache.volumes.named(volume));
+                let pv =
+                    pv.ok_or_else(|| missing("the PersistentVolume of attachment", &Key::cluster(name)))?;
+                let claim = self.cache.claim_of(pv).map(|claim| claim.metadata.key());
+                let mut starts = self.starts_around(claim, pv.name()).await;
+                starts.retain(|start| start.node.as_deref() == Some(attachment.node()));
+                Ok(starts)
             }
             Target::Node(name) => {
                 let starts = self.starts_on(name).await;

@@ -83,7 +83,37 @@ impl Verdict {
     }
 
     fn ending_in_advice(part: Part, text: &str) -> Self {
-        let (cause, next) = text.rsplit_once(". ").unwrap_or((text, "Change what asks for it"));
+        let (cause, next) = split_off_advice(text).unwrap_or((text, "Change what asks for it"));
         Self::blocked(part, cause, next)
+    }
+}
+
+/// An event has only the text. Advice is its last sentence, or two if the first of them is already a step.
+fn split_off_advice(text: &str) -> Option<(&str, &str)> {
+    const STEPS: [&str; 9] = ["Correct", "Delete", "Give", "Hawser", "Make", "Remove", "Run", "Stop", "Wait"];
+    let (cause, last) = text.rsplit_once(". ")?;
+    // A bracket ends the cloud's own words.
+    let is_a_step =
+        |it: &str| !it.ends_with(')') && it.split(' ').next().is_some_and(|word| STEPS.contains(&word));
+    match cause.rsplit_once(". ") {
+        Some((cause, step)) if is_a_step(step) => Some((cause, text.get(cause.len() + ". ".len()..)?)),
+        _ => Some((cause, last)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_next_step_is_all_of_the_advice_and_none_of_the_cause() {
+        for (cause, next) in [
+            ("denied: No. You may not", "Check the rights"),
+            ("it is attached", "Stop the pods. The resize finishes by itself"),
+            ("it is attached (No. Stop the VM)", "Hawser retries"),
+        ] {
+            let verdict = Verdict::reported(Part::Claim, &format!("Cannot resize: {cause}. {next}"));
+            assert_eq!((&*verdict.cause, &*verdict.next), (cause, next));
+        }
     }
 }

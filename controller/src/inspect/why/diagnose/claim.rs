@@ -12,9 +12,21 @@ use crate::{
 impl Trail<'_> {
     pub(super) async fn claim_deletion(&self) -> Option<Verdict> {
         let claim = self.claim.filter(|claim| claim.metadata.is_deleting())?;
-        if let Some(user) = self.inspector.pods_using(&claim.metadata.key()).await.first() {
+        let users = self.inspector.pods_using(&claim.metadata.key()).await;
+        if let Some(user) = users.iter().find(|pod| pod.metadata.deletion_timestamp.is_none()) {
             let cause = format!("the claim is deleted, but pod {} still names it", pods::key_of(user));
-            return Some(Verdict::blocked(Part::Claim, cause, "Delete the pod. The claim then goes"));
+            let next = if self.pv.is_some_and(|pv| pv.spec.persistent_volume_reclaim_policy == "Delete") {
+                "Delete the pod, and the claim and its disk go. To keep the data, first set the volume's policy to Retain"
+            } else {
+                "Delete the pod, and the claim goes"
+            };
+            return Some(Verdict::blocked(Part::Claim, cause, next));
+        }
+        // The pod is on its way out, and the claim only waits for that.
+        if !users.is_empty()
+            && let Some(verdict) = self.mounting().await
+        {
+            return Some(verdict);
         }
         match self.work_on(claim).filter(|work| work.activity == Activity::Provision) {
             Some(work) => Some(self.pending(Part::Claim, work, None, None).await),

@@ -23,7 +23,8 @@ impl Trail<'_> {
         let Some(said) = refusal(pod) else {
             return Some(Verdict::waiting(Part::Pod, "the scheduler has yet to place the pod"));
         };
-        let said = said.split(" preemption:").next().unwrap_or(said).trim_end_matches('.');
+        // Further sentences only say that preemption and the like would not help.
+        let said = said.split_once(". ").map_or(said, |(first, _)| first).trim_end_matches('.');
         let places = self.pv.map(|pv| pv.spec.node_affinity.places()).unwrap_or_default();
         let verdict = if !places.is_empty() && OUT_OF_ZONE.iter().any(|words| said.contains(words)) {
             let cause =
