@@ -7,7 +7,7 @@ use hawser_mock_cloud::faults::Effect;
 use k8s_openapi::api::rbac::v1::ClusterRole;
 use kube::api::DeleteParams;
 use kube::{Api, ResourceExt};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::row;
 use crate::support::operator::Outcome;
@@ -76,7 +76,9 @@ async fn a_reader_finds_each_fault_and_changes_nothing() -> Result<()> {
         let outcome = read(args).await?.exited(code)?;
         assert!(!outcome.stdout.contains("Not read"), "{outcome}");
     }
-    let plan = read(&["upgrade", "plan", "-o", "json"]).await?;
+    cluster.apply([hawser_without_rights()]).await?;
+    let plan = read(&["upgrade", "plan", "-o", "json"]).await?.exited(3)?;
+    assert!(plan.stdout.contains("its ServiceAccount may not"), "{plan}");
     assert_eq!(plan.json()?["unread"], json!([]), "{plan}");
 
     let made = cluster.cloud.ec2().calls().split_off(calls);
@@ -106,7 +108,22 @@ async fn add_reader(cluster: &Cluster) -> Result<()> {
     cluster.apply([account, binding]).await
 }
 
-fn kinds(audit: Outcome) -> Result<Vec<serde_json::Value>> {
+/// Nothing runs it, but the plan reviews its ServiceAccount.
+fn hawser_without_rights() -> Value {
+    let labels = json!({"app.kubernetes.io/name": "hawser", "app.kubernetes.io/component": "controller"});
+    let container = json!({"name": "hawser", "image": "hawser", "args": ["controller", "--provider=aws"]});
+    json!({
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": {"name": "hawser", "labels": labels},
+        "spec": {
+            "selector": {"matchLabels": labels},
+            "template": {"metadata": {"labels": labels}, "spec": {"containers": [container]}},
+        },
+    })
+}
+
+fn kinds(audit: Outcome) -> Result<Vec<Value>> {
     let report = audit.json()?;
     Ok(report["findings"].as_array().context("no findings")?.iter().map(|it| it["kind"].clone()).collect())
 }

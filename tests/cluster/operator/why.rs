@@ -247,6 +247,7 @@ async fn status_says_what_the_work_waits_for(cluster: &Cluster) -> Result<()> {
     assert_eq!(row(&table, &["counted"]), ["counted", "1/1", "registered"]);
     assert!(row(&table, &["bare", "missing"])[1].starts_with("1/"), "{table}");
     assert_eq!(row(&table, &[ZONE_B]), [ZONE_B, "1", "2", "0", "0", "0", "12Gi"]);
+    assert!(row(&table, &["attach", "pvc/default/denied"])[3].ends_with("..."), "{table}");
     let short = cluster.operator(&["status"])?.run().await?.exited(0)?.stdout;
     assert!(short.contains(" more: see --all\n") && !table.contains("--all"), "{short}");
     Ok(())
