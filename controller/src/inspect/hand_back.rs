@@ -5,12 +5,13 @@ use hawser_provider::PUBLISHED_SIZE;
 use serde::{Serialize, de::IgnoredAny};
 use serde_json::{Value, json};
 
-use super::{InspectError, Inspector, Lens};
+use super::{HeldState, InspectError, Inspector, Lens};
 use crate::{
     jobs::{attachment::is_vouched_for, provision::has_its_volume},
     kube_api::{self, ApiError, Built, Part},
-    objects::{Claim, Object, VolumeAttachment},
-    records,
+    names::OUT_OF_SERVICE,
+    objects::{Claim, Node, Object, VolumeAttachment},
+    records::{self, FailedOver},
 };
 
 const WRITES_AT_ONCE: usize = 12;
@@ -74,6 +75,24 @@ impl Inspector {
         let contents =
             contents.map(|it| work(it.subject().to_string(), "its snapshot is being taken", false));
         claims.chain(attachments).chain(contents).collect()
+    }
+
+    /// What only a running Hawser would end, and no other controller is hindered by. Each says what to do.
+    pub fn left_standing(&self, driver: &str) -> Vec<String> {
+        let held = self
+            .held()
+            .iter()
+            .filter(|held| held.driver == driver && held.state != HeldState::Deleting)
+            .count();
+        let held = (held > 0).then(|| format!("Held volumes no longer expire: {held} of them. See hawser trash list, and set the policy Delete on those that may go"));
+        let is_its = |node: &&std::sync::Arc<Node>| {
+            let record = records::decode::<FailedOver>(&node.metadata, records::FAILOVER);
+            node.has_our_taint() && matches!(record, Ok(Some(record)) if record.driver == driver)
+        };
+        let tainted = self.cache.ailing_nodes().filter(is_its).map(|node| {
+format!("Node {0} keeps Hawser's taint. Once it is back, run: kubectl taint node {0} {OUT_OF_SERVICE}-", node.name())
+});
+        held.into_iter().chain(tainted).collect()
     }
 
     /// The finalizers of Hawser's that guard nothing any more, and what would go stale without it.

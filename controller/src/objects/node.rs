@@ -3,7 +3,7 @@ use std::net::IpAddr;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Meta, Object, Text, null_as_empty};
+use super::{Meta, Moment, Object, Text, null_as_empty};
 use crate::{names, records};
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -66,6 +66,10 @@ impl Node {
 
     pub(crate) fn is_out_of_service(&self) -> bool {
         self.spec.taints.iter().any(|taint| taint.key == names::OUT_OF_SERVICE)
+    }
+
+    pub(crate) fn down_since(&self) -> Option<jiff::Timestamp> {
+        self.status.conditions.iter().find(|condition| condition.kind == "Ready")?.since.time()
     }
 
     pub(crate) fn has_our_taint(&self) -> bool {
@@ -137,6 +141,8 @@ struct NodeCondition {
     #[serde(rename = "type")]
     kind: Text,
     status: Text,
+    #[serde(rename = "lastTransitionTime")]
+    since: Moment,
 }
 
 impl Object for NodeUse {

@@ -11,7 +11,7 @@ use super::{
     evidence::{Evidence, snapshot_of},
 };
 use crate::{
-    inspect::Lens,
+    inspect::{Held, HeldState, Lens},
     jobs::{Outlook, attachment::decide, verify},
     names,
     objects::{Object, PersistentVolume},
@@ -36,6 +36,7 @@ impl Comparison {
     pub(super) fn of(lens: Lens<'_>, evidence: &Evidence, stuck_after: Duration) -> Self {
         let mut comparer = Comparer { lens, evidence, so_far: Self::default() };
         lens.volumes().for_each(|pv| comparer.volume(pv));
+        comparer.held_disks();
         comparer.listed_disks();
         comparer.snapshots();
         comparer.finalizers(stuck_after);
@@ -113,6 +114,19 @@ impl Comparer<'_> {
                 format!("the disk of {whose} is on {place}"),
             );
         }
+    }
+
+    fn held_disks(&mut self) {
+        for pv in self.lens.volumes() {
+            if let Some(Held { namespace, claim, since, expires, .. }) = self.held(pv) {
+                let evidence = format!("released by pvc/{namespace}/{claim}; held until {expires:.0}");
+                self.report(HeldDisk, pv.subject(), pv.capacity().ok(), Some(since), evidence);
+            }
+        }
+    }
+
+    fn held(&self, pv: &PersistentVolume) -> Option<Held> {
+        Held::of(pv, self.lens.driver()).filter(|held| held.state != HeldState::Deleting)
     }
 
     fn listed_disks(&mut self) {
@@ -221,7 +235,11 @@ impl Comparer<'_> {
                 self.stuck(&**claim, stuck_after, || Outlook::of_claim(view, claim, cluster_id));
             }
         }
-        lens.volumes().for_each(|pv| self.stuck(&**pv, stuck_after, || Outlook::of_volume(view, pv)));
+        for pv in lens.volumes() {
+            if self.held(pv).is_none() {
+                self.stuck(&**pv, stuck_after, || Outlook::of_volume(view, pv));
+            }
+        }
         for one in view.cache.attachments.values().filter(|one| one.spec.attacher == lens.driver()) {
             self.stuck(&**one, stuck_after, || Outlook::of_attachment(view, one));
         }

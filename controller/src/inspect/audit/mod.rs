@@ -67,17 +67,19 @@ pub enum FindingKind {
     OrphanedSnapshot,
     UnattributedDisk,
     UnattributedSnapshot,
+    HeldDisk,
 }
 
 impl FindingKind {
-    /// What is unattributed may be anyone's, and in good use.
+    /// What is unattributed may be anyone's, and in good use. What is held is meant to be.
     pub fn is_fault(self) -> bool {
-        !matches!(self, Self::UnattributedDisk | Self::UnattributedSnapshot)
+        !matches!(self, Self::UnattributedDisk | Self::UnattributedSnapshot | Self::HeldDisk)
     }
 
     pub fn advice(self) -> &'static str {
         match self {
             Self::MissingDisk => "Restore the disk from a backup, or delete the claim",
+            Self::HeldDisk => "It is billed until it expires. See hawser trash list",
             Self::MissingSnapshot => "Delete the VolumeSnapshot, since it cannot be restored",
             Self::AttachedOnlyInCluster => {
                 "Run hawser why on the claim. Its pod has lost the disk, and needs a restart"

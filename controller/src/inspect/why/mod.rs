@@ -1,6 +1,7 @@
 //! `hawser why`: the chain from a pod to its disk, and the link that blocks.
 
 mod diagnose;
+mod tags;
 mod trail;
 mod verdict;
 
@@ -95,10 +96,12 @@ impl Inspector {
         let follow = async |start| {
             let trail = Trail::follow(self, &leaders, start).await;
             let verdict = trail.diagnose().await;
-            (trail.lens.map(|lens| lens.driver()), Chain { links: trail.links(verdict.as_ref()), verdict })
+            let chain = Chain { links: trail.links(verdict.as_ref()), verdict };
+            (trail.lens.map(|lens| lens.driver()), trail.tag_notes().await, chain)
         };
-        let (drivers, chains): (Vec<_>, Vec<_>) =
-            stream::iter(starts).map(follow).buffered(TRAILS_AT_ONCE).unzip().await;
+        let followed: Vec<_> = stream::iter(starts).map(follow).buffered(TRAILS_AT_ONCE).collect().await;
+        let (drivers, tag_notes, chains): (Vec<_>, Vec<_>, Vec<_>) = followed.into_iter().collect();
+        notes.extend(BTreeSet::from_iter(tag_notes.concat()));
         for (driver, leadership) in leaders.iter().filter(|(driver, _)| drivers.contains(&Some(*driver))) {
             notes.extend(match leadership.acting {
                 Actor::Hawser => None,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Evidence, Part, Trail, Verdict, held_by_finalizers, pod::node_is_down};
+use super::{Evidence, Part, Trail, Verdict, held_by_finalizers};
 use crate::{
     inspect::{Lens, pods},
     jobs::{
@@ -59,7 +59,7 @@ impl Trail<'_> {
         let behind = match (Outlook::of_attachment(view, rival), user) {
             (Some(work), _) if work.activity == Activity::Detach => self.moving(lens, rival, work).await,
             _ if self.inspector.node_use(holder).await.is_some_and(|node| !node.is_ready()) => {
-                node_is_down(holder)
+                self.node_is_down(holder).await
             }
             (_, Some(pod)) => Verdict::blocked(
                 Part::Attachment,

@@ -2,7 +2,7 @@
 
 use super::{Evidence, Part, Trail, Verdict, held_by_finalizers};
 use crate::{
-    inspect::pods,
+    inspect::{Held, HeldState, pods},
     jobs::{Outlook, reclaim::require_unattached, resize::status},
     objects::{Claim, Object},
     problem::{ClassKind, Problem},
@@ -37,6 +37,18 @@ impl Trail<'_> {
     pub(super) async fn binding(&self) -> Option<Verdict> {
         let key = self.claim_key.as_ref()?;
         let Some(claim) = self.claim else {
+            let is_its = |held: &Held| {
+                key.namespace == held.namespace && key.name == held.claim && held.state == HeldState::Held
+            };
+            if let Some(held) = self.inspector.held().into_iter().find(is_its) {
+                let cause =
+                    format!("claim {key} was deleted, but its disk is held until {:.0}", held.expires);
+                return Some(Verdict::blocked(
+                    Part::Claim,
+                    cause,
+                    format!("Run hawser trash restore pvc/{key}"),
+                ));
+            }
             return Some(Verdict::blocked(
                 Part::Claim,
                 format!("claim {key} does not exist"),
@@ -133,6 +145,16 @@ impl Trail<'_> {
             let disk = self.disk.as_ref().and_then(Option::as_ref).filter(|_| work.problem.is_none());
             let held = disk.and_then(|disk| require_unattached(disk).err()).map(Problem::Cloud);
             return Some(self.pending(Part::Volume, work, held, None).await);
+        }
+        if let Some(held) = self.lens.and_then(|lens| Held::of(pv, lens.driver())) {
+            let cause = match held.state {
+                HeldState::Restoring => "its restore is unfinished".into(),
+                _ => format!("its claim is gone, and its disk is held until {:.0}", held.expires),
+            };
+            return Some(
+                Verdict::waiting(Part::Volume, cause)
+                    .then(format!("To have it back, run hawser trash restore pv/{}", held.volume)),
+            );
         }
         if let Some(claim) = self.claim.filter(|_| pv.metadata.is_deleting()) {
             let cause = format!("the volume is deleted, but stays while {} is bound to it", claim.subject());

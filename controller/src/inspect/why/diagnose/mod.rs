@@ -2,6 +2,7 @@
 
 mod attachment;
 mod claim;
+mod node;
 mod pod;
 
 use hawser_provider::DiskState;

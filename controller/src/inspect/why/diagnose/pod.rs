@@ -74,7 +74,7 @@ impl Trail<'_> {
         if self.inspector.cache.nodes.named(name).is_none()
             || self.node_use.as_ref().is_some_and(|it| !it.is_ready())
         {
-            return Some(node_is_down(name));
+            return Some(self.node_is_down(name).await);
         }
         if !is_leaving && has_its_volumes(pod) {
             return None;
@@ -100,14 +100,6 @@ impl Trail<'_> {
             None => Verdict::waiting(Part::Pod, "kubelet has yet to mount the pod's volumes"),
         })
     }
-}
-
-pub(super) fn node_is_down(name: &str) -> Verdict {
-    let next = format!(
-        "Bring it back. If its machine is off, free its volumes with: kubectl taint node {name} \
-         node.kubernetes.io/out-of-service=nodeshutdown:NoExecute"
-    );
-    Verdict::blocked(Part::Node, format!("node {name} is not ready, so it cannot mount or unmount"), next)
 }
 
 fn refusal(pod: &Pod) -> Option<&str> {
