@@ -123,6 +123,10 @@ impl VendorController {
         named.filter(|name| !name.contains('$')).map(Into::into).chain([self.source.namespace()]).collect()
     }
 
+    pub(crate) fn takes_leases(&self) -> bool {
+        programs(&self.pod).iter().filter(|it| role_of(it).is_some()).all(takes_a_lease)
+    }
+
     pub(crate) fn blockers(&self) -> Vec<Remark> {
         let mut texts = Vec::new();
         if let Some(Manager { name, reconciles: true, advice }) =
@@ -131,7 +135,7 @@ impl VendorController {
             texts.push(format!("{name} manages it, and would start it again. {advice}"));
         }
         for sidecar in programs(&self.pod).iter().filter(|it| role_of(it).is_some() && !self.is_stopped) {
-            if !sidecar.is_on("leader-election") && !sidecar.is_on("enable-leader-election") {
+            if !takes_a_lease(sidecar) {
                 texts.push(format!(
                     "its {} takes no lease, so Hawser would act beside it. Give it --leader-election before you install Hawser",
                     sidecar.container.name
@@ -171,6 +175,10 @@ pub(crate) fn has_a_sidecar(pod: &PodSpec) -> bool {
     programs(pod).iter().any(|program| role_of(program).is_some())
 }
 
+fn takes_a_lease(sidecar: &Invocation<'_>) -> bool {
+    sidecar.is_on("leader-election") || sidecar.is_on("enable-leader-election")
+}
+
 fn programs(pod: &PodSpec) -> Vec<Invocation<'_>> {
     pod.containers.iter().map(|container| Invocation::of(container, pod)).collect()
 }
@@ -205,6 +213,9 @@ fn differences(sidecar: &Invocation<'_>, role: &str, driver: &Driver) -> Vec<Str
     }
     if sidecar.is_on("enable-capacity") {
         texts.push(format!("its {name} publishes storage capacity, and Hawser does not. Set storageCapacity to false in the CSIDriver, or no new pod is scheduled"));
+    }
+    if sidecar.is_on("enable-volume-group-snapshots") {
+        texts.push(format!("its {name} has --enable-volume-group-snapshots, but Hawser serves no VolumeGroupSnapshots"));
     }
     let gates = sidecar.all_of("feature-gates").join(",").to_lowercase();
     let lacking =

@@ -3,6 +3,7 @@
 //! A [`Plan`] only reads. A [`Procedure`] is a list of steps that is chosen from what the cluster shows, so one that
 //! was interrupted is simply made again. Nothing here names a cloud: each comes as a [`Vendor`].
 
+mod api;
 mod controller;
 mod manager;
 mod plan;

@@ -21,7 +21,7 @@ const SIGNS: [(&str, &str, &str, &str); 11] = [
     (
         "app.kubernetes.io/managed-by",
         "EKS",
-        "EKS, as an add-on",
+        "the EKS add-on",
         "Run aws eks delete-addon with --preserve, which leaves it running",
     ),
     ("kubernetes.azure.com/managedby", "", "AKS", TURN_OFF),
@@ -79,7 +79,7 @@ mod tests {
         let owner = json!({"apiVersion": "csi.ceph.io/v1", "kind": "Driver", "name": "rbd", "uid": "1"});
         let by = |name: &str| json!({"annotations": helm, "labels": {"app.kubernetes.io/managed-by": name}});
         assert_eq!(manager(by("Helm")), Some(("the Helm release csi".into(), false)));
-        assert_eq!(manager(by("EKS")), Some(("EKS, as an add-on".into(), true)));
+        assert_eq!(manager(by("EKS")), Some(("the EKS add-on".into(), true)));
         assert_eq!(
             manager(json!({"ownerReferences": [owner]})),
             Some(("the operator of Driver rbd".into(), true))

@@ -11,10 +11,12 @@ use hawser_provider::{Outline, SecretName};
 use serde::Serialize;
 use serde_json::json;
 
-use crate::{Values, Vendor, VendorController, Workload, Workloads};
+use crate::{Values, Vendor, VendorController, Workload, Workloads, api::steady_leadership};
 
 /// Past this many, Secrets are taken to be the tenants', in any namespace.
 const MOST_SECRET_NAMESPACES: usize = 5;
+/// An account with no binding at all lacks dozens.
+const MOST_RIGHTS_NAMED: usize = 6;
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -44,7 +46,7 @@ impl Plan {
         let mut plan = Self {
             driver,
             provider: vendor.provider,
-            leadership: Leadership::read(inspector.client(), driver).await?,
+            leadership: steady_leadership(inspector.client(), driver).await?,
             fitness: inspector.fitness(driver).await,
             namespace: controller.as_ref().map(|controller| controller.source.namespace()),
             controller,
@@ -111,9 +113,15 @@ impl Plan {
         match lacking_rights(inspector.client(), Some((&namespace, &account)), &rights).await {
             Ok(lacking) if lacking.is_empty() => {}
             Ok(lacking) => {
+                let (named, others) = lacking.split_at(lacking.len().min(MOST_RIGHTS_NAMED));
+                let others = if others.is_empty() {
+                    String::new()
+                } else {
+                    format!(", and lacks {} more rights", others.len())
+                };
                 let text = format!(
-                    "its ServiceAccount may not {}. Upgrade it with the values below",
-                    lacking.join(", ")
+                    "its ServiceAccount may not {}{others}. Upgrade its release with the plan's values",
+                    named.join(", ")
                 );
                 self.fitness.blockers.push(Remark::new(hawser, text));
             }

@@ -14,11 +14,15 @@ use kube::{
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::record::{self, Record};
+use crate::{
+    api::Reply,
+    record::{self, Record},
+};
 
 const PAGE_SIZE: u32 = 250;
 /// Its own controller writes its status all through a rollout.
 const CONFLICTS: usize = 10;
+const FIELD_MANAGER: &str = "hawser-upgrade";
 
 /// It is kept as JSON, so that a container which is put back has the fields of any later Kubernetes too.
 #[derive(Clone, Debug)]
@@ -42,8 +46,11 @@ impl Workloads {
             };
             let mut params = ListParams::default().limit(PAGE_SIZE);
             loop {
-                let page =
-                    api.list(&params).await.with_context(|| format!("cannot list {}", resource.plural))?;
+                let page = api
+                    .list(&params)
+                    .await
+                    .plain()
+                    .with_context(|| format!("cannot list {}", resource.plural))?;
                 let workloads =
                     page.items.into_iter().map(|object| Workload { resource: resource.clone(), object });
                 found.extend(workloads.filter(Workload::may_serve_storage));
@@ -111,27 +118,24 @@ impl Workload {
     pub(crate) async fn again(&self, client: &Client) -> Result<Self> {
         let object = self.api(client).get(&self.object.name_any()).await;
         Ok(Self {
-            object: object.with_context(|| format!("cannot read {self}"))?,
+            object: object.plain().with_context(|| format!("cannot read {self}"))?,
             resource: self.resource.clone(),
         })
     }
 
     /// Applies the merge patch that `change` makes of the latest version, to just that version.
     pub(crate) async fn amend(&self, client: &Client, change: impl Fn(&Self) -> Result<Value>) -> Result<()> {
+        let params = PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() };
         let mut conflicts = 0;
         loop {
             let latest = self.again(client).await?;
             let mut patch = change(&latest)?;
             patch["metadata"]["resourceVersion"] = json!(latest.object.resource_version());
-            match self
-                .api(client)
-                .patch(&self.object.name_any(), &PatchParams::default(), &Patch::Merge(patch))
-                .await
-            {
+            match self.api(client).patch(&self.object.name_any(), &params, &Patch::Merge(patch)).await {
                 Err(kube::Error::Api(status)) if status.code == 409 && conflicts < CONFLICTS => {
                     conflicts += 1
                 }
-                outcome => return outcome.map(drop).with_context(|| format!("cannot change {self}")),
+                outcome => return outcome.map(drop).plain().with_context(|| format!("cannot change {self}")),
             }
         }
     }

@@ -114,6 +114,13 @@ pub(super) async fn uninstall(args: Args) -> Result<Exit> {
     for (_, outline) in &session.drivers {
         procedures.push(Procedure::uninstall(&session.inspector, outline.driver.name).await?);
     }
+    if procedures.iter().any(Procedure::starts_no_successor) {
+        session.spinner.clear();
+        eprintln!(
+            "This starts no other controller, and without one no volume is made, attached or moved.\n\
+            To return to the vendor's, run hawser upgrade rollback instead.\n"
+        );
+    }
     args.manner.carry_out(session, &procedures).await
 }
 
@@ -158,6 +165,9 @@ impl Manner {
                 };
             };
             outcomes.push(procedure.run(&mut session.inspector, patience, tell).await);
+        }
+        if !is_json {
+            _ = writeln!(stdout());
         }
         let exit = outcomes.iter().map(exit_of).find(|exit| *exit != Exit::Success).unwrap_or(Exit::Success);
         session.print(&Outcomes { outcomes }, draw_endings)?;

@@ -137,7 +137,7 @@ impl Elector {
             Setback::Held { holder, .. } if is_replica(holder) => (lasted > self.duration * 2)
                 .then_some("That is another Hawser: stop it, or give both the same --lease-namespace"),
             Setback::Held { .. } => Some(
-                "Stop the vendor's controller; if the lease is not one of its own, delete it and set --sidecar-namespaces",
+                "Stop the vendor's controller, as hawser upgrade apply does; if the lease is not one of its own, delete it and set --sidecar-namespaces",
             ),
             Setback::StoodDown => Some("Run hawser upgrade apply if it is to act again"),
             Setback::Api(_) | Setback::Lapsed => None,
@@ -183,6 +183,8 @@ impl Elector {
     /// A released lease tells the next leader that no change is still on its way. While one may be, the leases
     /// are left to expire.
     pub(crate) async fn release(&mut self, read_lag: Duration) {
+        // Forgotten either way: a stale copy would hide from the next term how long a new holder has been gone.
+        let mut keys: Vec<_> = std::mem::take(&mut self.held).into_keys().collect();
         if self.unanswered_at.is_some_and(|at| at.elapsed() < read_lag) {
             tracing::warn!(
                 lease = self.names.own_lease,
@@ -190,7 +192,6 @@ impl Elector {
             );
             return;
         }
-        let mut keys: Vec<_> = std::mem::take(&mut self.held).into_keys().collect();
         keys.sort_by_key(|key| key.name == self.names.own_lease);
         for key in keys {
             if let Err(error) = self.vacate(&key).await {

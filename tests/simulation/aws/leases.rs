@@ -2,12 +2,13 @@
 
 use hawser_controller::Reason::ProvisioningSucceeded;
 use hawser_mock_apiserver::{Fault, Kind, Requests};
-use hawser_mock_cloud::ec2::Effect;
+use hawser_mock_cloud::ec2::{self, Effect};
 use serde_json::json;
 
 use super::{World, seconds};
 use crate::world::{HAWSER, simulate, text};
 
+const OWN: &str = "hawser-ebs-csi-aws-com";
 const ATTACHER: &str = "external-attacher-leader-ebs-csi-aws-com";
 /// Two thirds of the default lease.
 const AUTHORITY: u64 = 10;
@@ -19,6 +20,14 @@ fn start_sidecar(world: &World) {
         .api
         .create(Kind::Lease, json!({"metadata": {"namespace": "vendor", "name": ATTACHER}, "spec": spec}))
         .unwrap();
+}
+
+/// As `hawser upgrade rollback` gives it, or `apply` takes it back.
+fn order(world: &World, stage: Option<&str>) {
+    let order = stage.map(|stage| json!({"v": 1, "stage": stage}).to_string());
+    let patch = json!({"metadata": {"annotations": {"hawser.dev/stand-down": order}}});
+    let own = world.api.list(Kind::Lease).into_iter().find(|lease| lease["metadata"]["name"] == OWN).unwrap();
+    world.api.patch(Kind::Lease, &format!("{}/{OWN}", text(&own["metadata"]["namespace"])), patch).unwrap();
 }
 
 fn holders(world: &World) -> Vec<String> {
@@ -161,5 +170,82 @@ async fn a_crashed_controller_does_nothing_more_and_its_leases_run_out() {
     world.start();
     world.until("a leader", || world.is_leading()).await;
     assert!(world.now() >= crashed + seconds(15));
+    world.finish().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn told_to_stand_down_it_ends_a_begun_disk_lets_go_and_can_resume() {
+    let (world, node) = World::running();
+    let old = world.old_volume("old");
+    let create = world.fail_once("CreateVolume", Effect::Hold);
+    let begun = world.claim_on("begun", &node);
+    world.caught(&create).await;
+    order(&world, Some("finishing"));
+    world.pass(8).await;
+    let later = world.claim_on("later", &node);
+    create.remove();
+    world.bound(&begun).await;
+    world.attached(&world.ask_attach(&old, &node)).await;
+    world.pass(120).await;
+    assert_eq!(world.cloud.volumes().len(), 2);
+    for claim in [&begun, &later] {
+        assert!(!world.get(Kind::Claim, &claim.key)["metadata"].to_string().contains("hawser.dev/"));
+    }
+
+    order(&world, Some("stopped"));
+    world.pass(8).await;
+    let stopped = world.now();
+    world.shut_down().await;
+    world.start();
+    world.pass(120).await;
+    assert!(!world.is_leading() && world.changes_since(stopped).is_empty());
+    assert_eq!(holders(&world), ["", "", "", "", HAWSER]);
+
+    order(&world, None);
+    world.bound(&later).await;
+    assert_eq!(holders(&world), [HAWSER; 5]);
+    world.finish().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn told_to_finish_it_lets_go_of_a_claim_whose_disk_the_cloud_denies() {
+    let (world, node) = World::running();
+    let denied = world.cloud.inject(ec2::Fault::on("CreateVolume", Effect::Deny)).unwrap();
+    let claim = world.claim_on("data", &node);
+    world.caught(&denied).await;
+    order(&world, Some("finishing"));
+    world.pass(60).await;
+    assert!(
+        !world.get(Kind::Claim, &claim.key)["metadata"]["finalizers"].to_string().contains("hawser.dev/")
+    );
+
+    denied.remove();
+    order(&world, None);
+    world.bound(&claim).await;
+    world.finish().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn leases_that_were_left_to_expire_and_then_taken_come_back_together() {
+    let (world, node) = World::running();
+    let attach = world.fail_once("AttachVolume", Effect::Hang);
+    world.ask_attach(&world.old_volume("data"), &node);
+    world.caught(&attach).await;
+    order(&world, Some("stopped"));
+    world.pass(30).await;
+    attach.remove();
+    assert!(!world.is_leading());
+    assert_eq!(holders(&world), [HAWSER; 5]);
+
+    let taken = json!({"spec": {"holderIdentity": "sidecar", "leaseDurationSeconds": 120}});
+    for lease in world.api.list(Kind::Lease).iter().filter(|lease| lease["metadata"]["name"] != OWN) {
+        let key = format!("{}/{}", text(&lease["metadata"]["namespace"]), text(&lease["metadata"]["name"]));
+        world.api.patch(Kind::Lease, &key, taken.clone()).unwrap();
+    }
+    order(&world, None);
+    world.pass(119).await;
+    assert!(!world.is_leading());
+    world.pass(10).await;
+    assert!(world.is_leading());
     world.finish().await;
 }

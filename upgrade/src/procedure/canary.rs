@@ -21,6 +21,7 @@ use serde_json::{Value, from_value, json};
 use tokio::time::Instant;
 
 use super::wait::until;
+use crate::api::Reply;
 
 const LABEL: &str = "hawser.dev/canary";
 const DEFAULT_CLASS: &str = "storageclass.kubernetes.io/is-default-class";
@@ -68,7 +69,7 @@ impl Canary {
         options: &CanaryOptions,
     ) -> Result<Self> {
         let (client, driver) = (inspector.client(), outline.driver.name);
-        let classes = Api::<StorageClass>::all(client.clone()).list(&ListParams::default()).await?;
+        let classes = Api::<StorageClass>::all(client.clone()).list(&ListParams::default()).await.plain()?;
         let is_fit = |class: &StorageClass| {
             let in_tree = outline.in_tree.is_some_and(|plugin| plugin.plugin() == class.provisioner);
             (class.provisioner == driver || in_tree)
@@ -105,10 +106,15 @@ impl Canary {
     }
 
     pub(super) fn rights(&self) -> Vec<Right> {
-        let right =
-            |group, resource| Right { group, resource, verbs: &["create", "delete"], ..Right::default() };
-        let claims = Right { namespace: Some(self.namespace.clone()), ..right("", "persistentvolumeclaims") };
-        vec![claims, right("storage.k8s.io", "storageclasses"), right("storage.k8s.io", "volumeattachments")]
+        let right = |group, resource, verbs| Right { group, resource, verbs, ..Right::default() };
+        let here = |right| Right { namespace: Some(self.namespace.clone()), ..right };
+        vec![
+            here(right("", "persistentvolumeclaims", &["get", "create", "delete"])),
+            here(right("", "events", &["list"])),
+            right("", "persistentvolumes", &["get"]),
+            right("storage.k8s.io", "storageclasses", &["create", "delete"]),
+            right("storage.k8s.io", "volumeattachments", &["get", "create", "delete"]),
+        ]
     }
 
     pub(super) async fn run(&self, client: &Client, progress: &Progress, limit: Duration) -> Result<String> {
@@ -119,12 +125,16 @@ impl Canary {
         Api::all(client.clone())
             .create(&PostParams::default(), &self.class()?)
             .await
+            .plain()
             .context("cannot create its class")?;
-        let claim =
-            claims.create(&PostParams::default(), &self.claim()?).await.context("cannot create its claim")?;
+        let claim = claims
+            .create(&PostParams::default(), &self.claim()?)
+            .await
+            .plain()
+            .context("cannot create its claim")?;
 
         let bound = async || {
-            let now = claims.get(&name).await?;
+            let now = claims.get(&name).await.plain()?;
             let is_bound = now.status.and_then(|status| status.phase).as_deref() == Some("Bound");
             Ok(now.spec.and_then(|spec| spec.volume_name).filter(|_| is_bound))
         };
@@ -137,8 +147,10 @@ impl Canary {
             attachments
                 .create(&PostParams::default(), &attachment)
                 .await
+                .plain()
                 .context("cannot create its attachment")?;
-            let attached = async || Ok(attachments.get(&name).await?.status.filter(|status| status.attached));
+            let attached =
+                async || Ok(attachments.get(&name).await.plain()?.status.filter(|status| status.attached));
             unless_it_keeps_failing(client, &claim, "the canary is not attached", progress, limit, attached)
                 .await?;
         }
@@ -175,7 +187,7 @@ impl Canary {
 async fn choose_node(inspector: &Inspector, driver: &str, class: &StorageClass) -> Result<String> {
     let nodes = Api::<Node>::all(inspector.client().clone());
     for name in inspector.nodes_with_room(driver).into_iter().take(MOST_NODES_TRIED) {
-        if nodes.get_opt(&name).await?.is_some_and(|node| suits(&node, class)) {
+        if nodes.get_opt(&name).await.plain()?.is_some_and(|node| suits(&node, class)) {
             return Ok(name);
         }
     }
@@ -212,7 +224,7 @@ async fn unless_it_keeps_failing<T>(
         if let Some(found) = probe().await? {
             return Ok(Ok(found));
         }
-        let mut failures = events.list(&warnings).await?.items;
+        let mut failures = events.list(&warnings).await.plain()?.items;
         failures.retain(|event| event.reason.as_deref().is_some_and(|reason| reason.ends_with("Failed")));
         let count: i32 = failures.iter().map(|event| event.count.unwrap_or(1)).sum();
         let last = failures.into_iter().max_by_key(|event| event.last_timestamp.as_ref().map(|time| time.0));
@@ -237,7 +249,7 @@ where
     let params = ListParams::default()
         .labels(&format!("{LABEL}={driver}"))
         .fields(&format!("metadata.name={}", name(driver)));
-    Ok(Api::all(client.clone()).list(&params).await?.items)
+    Ok(Api::all(client.clone()).list(&params).await.plain()?.items)
 }
 
 /// A tenant can give a claim that name and label too, but has no class of that name to use.
@@ -258,7 +270,7 @@ async fn claims(
 async fn delete<K: Resource + Clone + fmt::Debug + DeserializeOwned>(api: &Api<K>, object: &K) -> Result<()> {
     match api.delete(&object.name_any(), &DeleteParams::default()).await {
         Err(kube::Error::Api(status)) if status.code == 404 => Ok(()),
-        outcome => Ok(outcome.map(drop)?),
+        outcome => Ok(outcome.map(drop).plain()?),
     }
 }
 
@@ -279,7 +291,12 @@ pub(super) async fn dismiss(client: &Client, driver: &str) -> Result<()> {
 }
 
 /// The class goes last, since its Secret may be needed to delete the disk.
-async fn remove(client: &Client, driver: &str, progress: &Progress, limit: Duration) -> Result<()> {
+pub(super) async fn remove(
+    client: &Client,
+    driver: &str,
+    progress: &Progress,
+    limit: Duration,
+) -> Result<()> {
     let volumes =
         Vec::from_iter(claims(client, driver).await?.iter().filter_map(|(_, claim)| volume_of(claim)));
     dismiss(client, driver).await?;
@@ -290,7 +307,7 @@ async fn remove(client: &Client, driver: &str, progress: &Progress, limit: Durat
         );
         ensure!(claims(client, driver).await?.is_empty(), "the canary's claim is still there");
         for volume in &volumes {
-            let left = Api::<PersistentVolume>::all(client.clone()).get_opt(volume).await?;
+            let left = Api::<PersistentVolume>::all(client.clone()).get_opt(volume).await.plain()?;
             ensure!(left.is_none(), "the canary's volume {volume} is still there");
         }
         Ok(())
@@ -310,7 +327,7 @@ pub(super) async fn abandon(client: &Client, driver: &str) -> Result<Option<Stri
         if !ours.is_empty() {
             let patch =
                 json!({"metadata": {"finalizers": others, "resourceVersion": claim.resource_version()}});
-            api.patch(&claim.name_any(), &PatchParams::default(), &Patch::Merge(patch)).await?;
+            api.patch(&claim.name_any(), &PatchParams::default(), &Patch::Merge(patch)).await.plain()?;
             left = volume_of(&claim).map(|name| {
                 format!("the canary may have left a disk named {name}, which hawser audit would show")
             });

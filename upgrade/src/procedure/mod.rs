@@ -13,7 +13,7 @@ use serde::Serialize;
 
 pub use self::canary::CanaryOptions;
 use self::{canary::Canary, step::Step};
-use crate::{Plan, Vendor, VendorController, Workloads};
+use crate::{Plan, Vendor, VendorController, Workloads, api::steady_leadership};
 
 /// How long each kind of wait may last.
 #[derive(Clone, Copy, Debug)]
@@ -85,11 +85,13 @@ impl Procedure {
             controller.is_some() || !matches!(leadership.acting, Actor::Vendor | Actor::Both),
             "the vendor's controller acts for {driver}, but is no workload that can be stopped here"
         );
+        let has_old_canary = canary::is_left(inspector.client(), driver).await?;
         let is_finished =
             |it: &VendorController| it.is_stopped && it.record.as_ref().is_some_and(|record| record.done);
         if leadership.is_all_hawsers()
             && own.stand_down.is_none()
             && controller.as_ref().is_none_or(is_finished)
+            && !has_old_canary
         {
             return Ok(Self { driver, steps: Vec::new(), way_back: Vec::new() });
         }
@@ -101,11 +103,10 @@ impl Procedure {
             own.stand_down.map(|_| Step::Withdraw),
             controller.clone().map(|controller| Step::Stop(controller.into())),
             Some(Step::AwaitHawser(controller.as_ref().map(|controller| controller.source.clone().into()))),
-            canary.map(|canary| Step::Canary(canary.into())),
+            canary.map(|canary| Step::Canary(canary.into())).or(has_old_canary.then_some(Step::RemoveCanary)),
             controller.clone().map(|controller| Step::Seal(controller.into())),
         ];
-        let way_back =
-            controller.clone().map(|controller| Self::going_back(Some(controller), true)).unwrap_or_default();
+        let way_back = controller.clone().map(|it| Self::going_back(it, leadership)).unwrap_or_default();
         Self { driver, steps: steps.into_iter().flatten().collect(), way_back }.permitted(inspector).await
     }
 
@@ -118,39 +119,44 @@ impl Procedure {
         let controller = VendorController::find(workloads, vendor, driver)?.with_context(|| {
             format!("no workload is the vendor's controller of {driver}. Install it again, and then run this or hawser uninstall")
         })?;
-        let leadership = Leadership::read(inspector.client(), driver).await?;
+        let leadership = steady_leadership(inspector.client(), driver).await?;
         let is_as_before =
             !controller.is_stopped && controller.record.is_none() && leadership.acting == Actor::Vendor;
-        let steps = if is_as_before && leadership.stand_down() != Some(StandDown::Finishing) {
+        // A Hawser that only stands by would take over at the vendor's next restart.
+        let stays_out = leadership.of_hawser().is_none_or(|own| own.stand_down == Some(StandDown::Stopped));
+        let steps = if is_as_before && stays_out {
             Self::leftovers(inspector, driver).await?
         } else {
-            Self::going_back(Some(controller), leadership.of_hawser().is_some())
+            Self::going_back(controller, &leadership)
         };
         Self { driver, steps, way_back: Vec::new() }.permitted(inspector).await
     }
 
     pub async fn uninstall(inspector: &Inspector, driver: &'static str) -> Result<Self> {
-        let leadership = Leadership::read(inspector.client(), driver).await?;
-        let steps = if leadership.is_hawser_running() {
-            Self::going_back(None, true)
-        } else {
+        let leadership = steady_leadership(inspector.client(), driver).await?;
+        let has_stood_down = leadership.stand_down() == Some(StandDown::Stopped)
+            && matches!(leadership.acting, Actor::Vendor | Actor::Nobody);
+        let steps = if !leadership.is_hawser_running() {
             let lease = leadership.of_hawser().map(|_| Step::RemoveLease);
             Self::leftovers(inspector, driver).await?.into_iter().chain(lease).collect()
+        } else if has_stood_down {
+            Self::leftovers(inspector, driver).await?
+        } else {
+            vec![Step::Finish, Step::StandDown, Step::RemoveMarks]
         };
         Self { driver, steps, way_back: Vec::new() }.permitted(inspector).await
     }
 
-    /// The vendor's pods come first, so that Hawser goes on acting if they cannot start.
-    fn going_back(controller: Option<VendorController>, has_hawser: bool) -> Vec<Step> {
-        let awaits_vendor = controller.is_some();
-        let steps = [
-            controller.map(|controller| Step::Restore(controller.into())),
-            has_hawser.then_some(Step::Finish),
-            has_hawser.then_some(Step::StandDown),
-            awaits_vendor.then_some(Step::AwaitVendor),
-            Some(Step::RemoveMarks),
-        ];
-        steps.into_iter().flatten().collect()
+    /// The vendor's pods come first, so that Hawser goes on acting if they cannot start. That is safe only if they
+    /// would wait for leases that Hawser holds.
+    fn going_back(controller: VendorController, leadership: &Leadership) -> Vec<Step> {
+        let (has_hawser, takes_leases) = (leadership.of_hawser().is_some(), controller.takes_leases());
+        let would_wait = takes_leases && shares_leases(&controller, leadership);
+        let mut steps = if has_hawser { vec![Step::Finish, Step::StandDown] } else { Vec::new() };
+        steps.insert(if would_wait { 0 } else { steps.len() }, Step::Restore(controller.into()));
+        steps.extend(takes_leases.then_some(Step::AwaitVendor { or_resume: has_hawser && would_wait }));
+        steps.push(Step::RemoveMarks);
+        steps
     }
 
     async fn leftovers(inspector: &Inspector, driver: &str) -> Result<Vec<Step>> {
@@ -172,6 +178,12 @@ impl Procedure {
             bail!("you may not {}", lacking.join(", "));
         }
         Ok(self)
+    }
+
+    /// Whether it stops Hawser and starts nothing in its place.
+    pub fn starts_no_successor(&self) -> bool {
+        self.steps.iter().any(|step| matches!(step, Step::StandDown))
+            && !self.steps.iter().any(|step| matches!(step, Step::Restore(_)))
     }
 
     pub fn planned(&self, inspector: &Inspector) -> Outcome {
@@ -223,5 +235,16 @@ impl Procedure {
         let mut unfinished = inspector.unfinished(self.driver);
         unfinished.retain(|work| has_stopped && work.needs_hawser);
         Outcome { driver: self.driver, ending, steps, unfinished }
+    }
+}
+
+/// Whether Hawser heeds the leases in the namespace where the vendor's sidecars keep theirs.
+fn shares_leases(controller: &VendorController, leadership: &Leadership) -> bool {
+    let namespaces = controller.lease_namespaces();
+    let mut of_sidecars = leadership.leases.iter().filter(|lease| lease.role != "hawser");
+    match leadership.acting {
+        Actor::Hawser => of_sidecars.any(|it| it.holder.is_some() && namespaces.contains(&it.namespace)),
+        Actor::Vendor | Actor::Nobody => true,
+        Actor::Both => false,
     }
 }

@@ -1,32 +1,44 @@
 //! The steps. Each can be run again after it has been done, wholly or in part.
 
-use std::{collections::BTreeSet, fmt};
+use std::{collections::BTreeSet, fmt, time::Duration};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use hawser_controller::inspect::{Actor, Inspector, Leadership, Right, StandDown};
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::{Api, ResourceExt, api::DeleteParams};
+use tokio::time::Instant;
 
 use super::{
     Patience,
     canary::{self, Canary},
     wait::until,
 };
-use crate::{VendorController, Workload, record::Record};
+use crate::{
+    VendorController, Workload,
+    api::{Reply, steady_leadership},
+    record::Record,
+};
 
 /// Hawser reads its lease before it renews it, and has acted on what it read by the renewal after.
 const RENEWALS_SEEN: usize = 3;
+/// Of a time with no controller. One that has just started first watches the leases stand still, and vSphere's last
+/// two minutes.
+const LONGEST_GAP: Duration = Duration::from_secs(180);
 
 pub(super) enum Step {
     Withdraw,
     Stop(Box<VendorController>),
     AwaitHawser(Option<Box<Workload>>),
     Canary(Box<Canary>),
+    RemoveCanary,
     Seal(Box<VendorController>),
     Restore(Box<VendorController>),
     Finish,
     StandDown,
-    AwaitVendor,
+    AwaitVendor {
+        /// If it does not come, Hawser acts again.
+        or_resume: bool,
+    },
     RemoveMarks,
     RemoveLease,
 }
@@ -44,11 +56,12 @@ impl fmt::Display for Step {
             }
             Self::AwaitHawser(_) => write!(f, "See Hawser take the leases"),
             Self::Canary(canary) => canary.fmt(f),
+            Self::RemoveCanary => write!(f, "Delete the canary volume of an earlier run"),
             Self::Seal(_) => write!(f, "Record that the upgrade is done"),
             Self::Restore(it) => write!(f, "Restore {}, and see it ready", it.workload),
             Self::Finish => write!(f, "Have Hawser finish its work, and begin no new disk"),
             Self::StandDown => write!(f, "Have Hawser let go of the leases"),
-            Self::AwaitVendor => write!(f, "See the vendor's controller take the leases"),
+            Self::AwaitVendor { .. } => write!(f, "See the vendor's controller take the leases"),
             Self::RemoveMarks => write!(f, "Remove Hawser's settled finalizers and marks"),
             Self::RemoveLease => write!(f, "Delete Hawser's lease"),
         }
@@ -81,13 +94,17 @@ impl Step {
                 vec![Right { name, namespace, ..right("apps", resource, &["get", "patch"]) }]
             }
             Self::Canary(canary) => canary.rights(),
+            Self::RemoveCanary => vec![
+                right("storage.k8s.io", "storageclasses", &["delete"]),
+                right("storage.k8s.io", "volumeattachments", &["delete"]),
+            ],
             Self::RemoveMarks => vec![
                 right("", "persistentvolumeclaims", &["patch"]),
                 right("", "persistentvolumes", &["patch"]),
                 right("storage.k8s.io", "volumeattachments", &["patch"]),
                 right("storage.k8s.io", "volumeattachments/status", &["patch"]),
             ],
-            Self::AwaitHawser(_) | Self::AwaitVendor => Vec::new(),
+            Self::AwaitHawser(_) | Self::AwaitVendor { .. } => Vec::new(),
         }
     }
 
@@ -110,7 +127,7 @@ impl Step {
                 it.source.amend(client, stop).await?;
             }
             Self::AwaitHawser(workload) => {
-                let taken = async || {
+                let taken = async |now: &Leadership| {
                     if let Some(workload) = workload {
                         let rollout = workload.again(client).await?.rollout();
                         ensure!(
@@ -118,13 +135,17 @@ impl Step {
                             "{workload} still has old pods"
                         );
                     }
-                    let now = leadership().await?;
-                    ensure!(now.is_all_hawsers(), describe(&now));
+                    ensure!(now.is_all_hawsers(), describe(now));
                     Ok(now.of_hawser().and_then(|lease| Some(format!("held by {}", lease.holder.as_ref()?))))
                 };
-                return until(patience.hand_over, progress, taken).await;
+                return hand_over(inspector, driver, patience, taken).await;
             }
             Self::Canary(canary) => return canary.run(client, progress, patience.work).await.map(Some),
+            // Whoever skips the canary does not want the upgrade to depend on one.
+            Self::RemoveCanary => {
+                let removed = canary::remove(client, driver, progress, patience.work).await;
+                return Ok(removed.err().map(|late| format!("went on {late:#}")));
+            }
             Self::Seal(it) => {
                 let seal =
                     |now: &Workload| Ok(now.record()?.context("somebody has removed the record")?.finish());
@@ -134,7 +155,11 @@ impl Step {
                 let restore = |now: &Workload| {
                     Ok(now.record()?.unwrap_or_default().restore(now.replicas(), now.containers()))
                 };
-                it.source.amend(client, restore).await?;
+                // Whatever refused the stop would refuse this write too.
+                let now = it.source.again(client).await?;
+                if now.record()?.is_some() || now.replicas() == 0 {
+                    it.source.amend(client, restore).await?;
+                }
                 let ready = async || {
                     let rollout = it.source.again(client).await?.rollout();
                     ensure!(rollout.is_some_and(|(ready, _)| ready > 0), "{} has no ready pod", it.workload);
@@ -152,13 +177,18 @@ impl Step {
                 };
                 until(patience.hand_over, progress, let_go).await?;
             }
-            Self::AwaitVendor => {
-                let taken = async || {
-                    let now = leadership().await?;
-                    ensure!(now.acting == Actor::Vendor, describe(&now));
+            Self::AwaitVendor { or_resume } => {
+                let taken = async |now: &Leadership| {
+                    ensure!(now.acting == Actor::Vendor, describe(now));
                     Ok(())
                 };
-                until(patience.hand_over, progress, taken).await?;
+                match hand_over(inspector, driver, patience, taken).await {
+                    Err(late) if *or_resume => {
+                        leadership().await?.order(client, None).await?;
+                        bail!("{late:#}, so Hawser has been told to act again");
+                    }
+                    outcome => outcome?,
+                }
             }
             Self::RemoveMarks => {
                 let abandoned = canary::abandon(client, driver).await?;
@@ -172,7 +202,7 @@ impl Step {
                 ensure!(!now.is_hawser_running(), "Hawser has started again");
                 if let Some(lease) = now.of_hawser() {
                     let api = Api::<Lease>::namespaced(client.clone(), &lease.namespace);
-                    api.delete(&lease.name, &DeleteParams::default()).await?;
+                    api.delete(&lease.name, &DeleteParams::default()).await.plain()?;
                 }
             }
         }
@@ -180,10 +210,30 @@ impl Step {
     }
 }
 
+/// Waits until `taken` succeeds, but only for [`LONGEST_GAP`] while no controller acts.
+async fn hand_over<T>(
+    inspector: &Inspector,
+    driver: &str,
+    patience: Patience,
+    taken: impl AsyncFn(&Leadership) -> Result<T>,
+) -> Result<T> {
+    let mut last_led = Instant::now();
+    let ended = async || {
+        let now = Leadership::read(inspector.client(), driver).await?;
+        if now.acting != Actor::Nobody {
+            last_led = Instant::now();
+        } else if last_led.elapsed() >= LONGEST_GAP {
+            return Ok(Err(anyhow!("for {} s, {}", LONGEST_GAP.as_secs(), describe(&now))));
+        }
+        taken(&now).await.map(Ok)
+    };
+    until(patience.hand_over, inspector.progress(), ended).await?
+}
+
 /// Work that does not end in time fails nothing: a Hawser that cannot work is the likeliest reason to go back.
 async fn finish(inspector: &mut Inspector, driver: &str, patience: Patience) -> Result<Option<String>> {
     let (client, progress) = (&inspector.client().clone(), &inspector.progress().clone());
-    let before = Leadership::read(client, driver).await?;
+    let before = steady_leadership(client, driver).await?;
     canary::dismiss(client, driver).await?;
     if before.stand_down() == Some(StandDown::Stopped)
         || !matches!(before.acting, Actor::Hawser | Actor::Both)
@@ -194,24 +244,28 @@ async fn finish(inspector: &mut Inspector, driver: &str, patience: Patience) -> 
 
     let mut renewals = BTreeSet::new();
     let finished = async || {
+        let now = Leadership::read(client, driver).await?;
+        if now.acting == Actor::Vendor {
+            return Ok(Some("it has stopped acting".into()));
+        }
         if renewals.len() < RENEWALS_SEEN {
-            renewals
-                .insert(Leadership::read(client, driver).await?.of_hawser().and_then(|lease| lease.renewed));
+            renewals.insert(now.of_hawser().and_then(|lease| lease.renewed));
             bail!("Hawser has yet to read the order");
         }
         inspector.refresh().await?;
         match inspector.unfinished(driver).as_slice() {
-            [] => Ok(()),
+            [] => Ok(None),
             all @ [first, ..] => bail!("{} unfinished, such as {}: {}", all.len(), first.object, first.what),
         }
     };
-    Ok(until(patience.work, progress, finished).await.err().map(|late| format!("went on {late}")))
+    Ok(until(patience.work, progress, finished).await.unwrap_or_else(|late| Some(format!("went on {late}"))))
 }
 
 fn describe(leadership: &Leadership) -> &'static str {
     match leadership.acting {
         Actor::Hawser => "Hawser has the leases, or some of them",
-        Actor::Vendor | Actor::Both => "the vendor's leases have yet to expire",
+        Actor::Vendor => "the vendor's leases have yet to expire",
+        Actor::Both => "Hawser and the vendor's controller each have leases",
         Actor::Nobody if leadership.is_hawser_running() => "nobody has the leases",
         Actor::Nobody => "nobody has the leases, and Hawser is not running",
     }
