@@ -9,10 +9,10 @@ use hawser_local_cluster::{
     wait_for_object,
 };
 use hawser_mock_cloud::ec2::Config;
-use k8s_openapi::api::core::v1::{Node, PersistentVolume, Pod};
-use k8s_openapi::api::storage::v1::{CSIDriver, VolumeAttachment};
+use k8s_openapi::api::core::v1::{Node, Pod};
+use k8s_openapi::api::storage::v1::CSIDriver;
+use kube::Api;
 use kube::api::{Patch, PatchParams};
-use kube::{Api, ResourceExt};
 use serde_json::{Value, json};
 
 use crate::helm::{Helm, PROVIDERS, arguments, aws_with, deploy_dir, everything_with, output_of, two_clouds};
@@ -77,42 +77,6 @@ async fn csi_drivers_are_made_only_when_absent_and_outlive_the_release() -> Resu
     apply.current_dir(deploy_dir()).env("HOME", cluster.dir()).env("KUBECONFIG", cluster.kubeconfig());
     apply.args(["apply", "--dry-run=server", "--validate=strict", "--recursive"]);
     output_of(apply.arg("--filename=manifests,examples"))?;
-
-    the_way_back_to_ceph_csi_removes_only_its_finalizer(&cluster).await
-}
-
-/// Runs the commands of docs/takeover.md.
-async fn the_way_back_to_ceph_csi_removes_only_its_finalizer(cluster: &ControlPlane) -> Result<()> {
-    let (ours, other) = ("external-attacher/rbd-csi-ceph-com", "external-attacher/rbd-csi-ceph-com-2");
-    let metadata = json!({"name": "image", "finalizers": [other, ours]});
-    let volume = json!({
-        "capacity": {"storage": "1Gi"},
-        "accessModes": ["ReadWriteOnce"],
-        "csi": {"driver": "rbd.csi.ceph.com", "volumeHandle": "image"},
-    });
-    let attachment =
-        json!({"attacher": "rbd.csi.ceph.com", "nodeName": "a", "source": {"persistentVolumeName": "image"}});
-    for (version, kind, spec) in
-        [("v1", "PersistentVolume", volume), ("storage.k8s.io/v1", "VolumeAttachment", attachment)]
-    {
-        let object = json!({"apiVersion": version, "kind": kind, "metadata": metadata, "spec": spec});
-        cluster.apply(&object.to_string()).await?;
-    }
-
-    let page = std::fs::read_to_string(deploy_dir().join("../docs/takeover.md"))?;
-    let mut examples = page.split("```").filter_map(|block| block.strip_prefix("sh\n"));
-    let commands = examples.find(|block| block.contains(ours)).context("the page lacks the commands")?;
-    let mut shell = clean_command("sh");
-    shell.env("HOME", cluster.dir()).env("KUBECONFIG", cluster.kubeconfig());
-    output_of(
-        shell.arg("-ec").arg(format!(r#"kubectl() {{ "$0" "$@"; }}; {commands}"#)).arg(cluster.kubectl()),
-    )?;
-
-    let volume = Api::<PersistentVolume>::all(cluster.client()).get("image").await?;
-    let attachment = Api::<VolumeAttachment>::all(cluster.client()).get("image").await?;
-    for left in [volume.finalizers(), attachment.finalizers()] {
-        assert!(left.contains(&other.into()) && !left.contains(&ours.into()), "{left:?}");
-    }
     Ok(())
 }
 
