@@ -26,6 +26,10 @@ pub(crate) struct Args {
     #[arg(long, env = "HAWSER_SIDECAR_NAMESPACES", value_name = "NAME", value_delimiter = ',', value_parser = values::namespace)]
     sidecar_namespaces: Vec<String>,
 
+    /// If a vendor's controller acts at the first start, take over only on hawser upgrade apply
+    #[arg(long, env = "HAWSER_AWAIT_UPGRADE")]
+    await_upgrade: bool,
+
     /// How long a standby waits for a leader that has died [default: 15s]
     #[arg(long, env = "HAWSER_LEASE_DURATION", value_name = "TIME", value_parser = values::duration::<3000>)]
     lease_duration: Option<Duration>,
@@ -92,6 +96,7 @@ impl Args {
         settings.retry_max = self.retry_max.unwrap_or(settings.retry_max);
         settings.cloud_budget = self.cloud_budget.unwrap_or(settings.cloud_budget);
         settings.sidecar_namespaces = self.sidecar_namespaces.clone();
+        settings.await_upgrade = self.await_upgrade;
         settings.cluster_id = self.cluster_id.clone();
         settings.read_lag = self.read_lag;
         settings.attach_deadline = self.attach_deadline;

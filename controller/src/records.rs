@@ -85,6 +85,9 @@ pub(crate) struct Target {
 pub(crate) struct Admitted {
     /// `None` if the Node had gone by the time that we took the attachment over.
     pub(crate) machine: Option<String>,
+    /// The attacher's finalizer was there before, so the vendor has a detach of its own to do.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) vendors: bool,
 }
 
 /// On a VolumeSnapshotContent, until it is ready: what it takes to find and finish its snapshot without the class.
@@ -159,7 +162,7 @@ mod tests {
         assert_eq!(encode(&read::<Target>(target).unwrap().unwrap()), target);
         let taking = r#"{"v":1,"parameters":{"k":"v"},"sent":2}"#;
         assert_eq!(encode(&read::<Taking>(taking).unwrap().unwrap()), taking);
-        for admitted in [r#"{"v":1,"machine":"m"}"#, r#"{"v":1,"machine":null}"#] {
+        for admitted in [r#"{"v":1,"machine":"m"}"#, r#"{"v":1,"machine":null,"vendors":true}"#] {
             assert_eq!(encode(&read::<Admitted>(admitted).unwrap().unwrap()), admitted);
         }
         let place = r#"{"v":1,"machine":"m","place":{"zone":"a"}}"#;

@@ -10,6 +10,8 @@ pub struct Settings {
     pub lease_duration: Duration,
     /// Where a sidecar's lease counts, besides `lease_namespace`. Empty means everywhere.
     pub sidecar_namespaces: Vec<String>,
+    /// If a vendor's controller acts when Hawser first starts, only `hawser upgrade apply` lets it take over.
+    pub await_upgrade: bool,
     /// `None` stands for the UID of the `kube-system` namespace.
     pub cluster_id: Option<String>,
     pub verify_interval: Duration,
@@ -30,6 +32,7 @@ impl Default for Settings {
             lease_namespace: "kube-system".into(),
             lease_duration: Duration::from_secs(15),
             sidecar_namespaces: Vec::new(),
+            await_upgrade: false,
             cluster_id: None,
             verify_interval: Duration::from_secs(60),
             retry_max: Duration::from_secs(300),

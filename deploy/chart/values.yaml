@@ -254,6 +254,8 @@ providers:
 controller:
   # Each needs a node of its own.
   replicas: 2
+  # If a vendor's controller acts at the first start, Hawser takes over only on `hawser upgrade apply`.
+  awaitUpgrade: false
   # Tagged on new disks. Empty means the UID of kube-system.
   clusterId: ""
   # Where a vendor's controller may run, besides the release's namespace. ["*"] is anywhere.

@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use hawser_controller::inspect::{Actor, InspectError, Leadership, StandDown};
-use kube::Client;
+use hawser_controller::inspect::{Actor, InspectError, Inspector, Leadership, StandDown};
 use tokio::time::{Instant, sleep};
 
 /// A standby looks every second.
@@ -22,10 +21,13 @@ impl<T> Reply<T> for kube::Result<T> {
 }
 
 /// Between two of Hawser's leaders the leases are free for a moment, which must not be taken for no Hawser.
-pub(crate) async fn steady_leadership(client: &Client, driver: &str) -> Result<Leadership, InspectError> {
-    let began = Instant::now();
+pub(crate) async fn steady_leadership(
+    inspector: &Inspector,
+    driver: &str,
+) -> Result<Leadership, InspectError> {
+    let (began, leases) = (Instant::now(), inspector.leases(driver));
     loop {
-        let now = Leadership::read(client, driver).await?;
+        let now = leases.read().await?;
         let has_its_place = now.is_all_hawsers()
             || matches!(now.acting, Actor::Vendor | Actor::Both)
             || now.stand_down() == Some(StandDown::Stopped);

@@ -62,7 +62,8 @@ impl VendorController {
     }
 
     pub fn recognise(workload: &Workload, vendor: &Vendor, driver: &str) -> Result<Option<Self>> {
-        let record = workload.record()?;
+        let (record, damage) =
+            workload.record().map_or_else(|damage| (None, Some(damage)), |record| (record, None));
         let present = workload.containers();
         let pod = record
             .as_ref()
@@ -83,6 +84,10 @@ impl VendorController {
         let Some(position) = by_name.or_else(by_image).filter(serves).filter(|_| !sidecars.is_empty()) else {
             return Ok(None);
         };
+        // Anybody can put that annotation on a workload, so it matters only on one that would be chosen.
+        if let Some(damage) = damage {
+            bail!("{damage:#}. If that is not the vendor's controller, choose with --namespace");
+        }
 
         // Without the driver, whatever talks to its socket would only crash.
         let (replaced, kept): (Vec<_>, Vec<_>) = programs.iter().enumerate().partition(|(index, it)| {
@@ -123,8 +128,21 @@ impl VendorController {
         named.filter(|name| !name.contains('$')).map(Into::into).chain([self.source.namespace()]).collect()
     }
 
+    /// As the roles of their leases.
+    pub(crate) fn sidecars(&self) -> Vec<&'static str> {
+        programs(&self.pod).iter().filter_map(role_of).collect()
+    }
+
     pub(crate) fn takes_leases(&self) -> bool {
         programs(&self.pod).iter().filter(|it| role_of(it).is_some()).all(takes_a_lease)
+    }
+
+    /// Whoever was told to stop it for the upgrade would do so again.
+    pub(crate) fn reminder(&self) -> Option<String> {
+        let manager = &self.manager.as_ref()?.name;
+        Some(format!(
+            "if it is stopped in {manager} too, start it there, or the next update leaves no controller"
+        ))
     }
 
     pub(crate) fn blockers(&self) -> Vec<Remark> {
@@ -215,7 +233,9 @@ fn differences(sidecar: &Invocation<'_>, role: &str, driver: &Driver) -> Vec<Str
         texts.push(format!("its {name} publishes storage capacity, and Hawser does not. Set storageCapacity to false in the CSIDriver, or no new pod is scheduled"));
     }
     if sidecar.is_on("enable-volume-group-snapshots") {
-        texts.push(format!("its {name} has --enable-volume-group-snapshots, but Hawser serves no VolumeGroupSnapshots"));
+        texts.push(format!(
+            "its {name} has --enable-volume-group-snapshots, but Hawser serves no VolumeGroupSnapshots"
+        ));
     }
     let gates = sidecar.all_of("feature-gates").join(",").to_lowercase();
     let lacking =

@@ -46,7 +46,7 @@ impl Plan {
         let mut plan = Self {
             driver,
             provider: vendor.provider,
-            leadership: steady_leadership(inspector.client(), driver).await?,
+            leadership: steady_leadership(inspector, driver).await?,
             fitness: inspector.fitness(driver).await,
             namespace: controller.as_ref().map(|controller| controller.source.namespace()),
             controller,
@@ -67,6 +67,11 @@ impl Plan {
             let text = "Hawser and the vendor's controller both act. Stop Hawser, and add the vendor's namespace to controller.sidecarNamespaces";
             blockers.push(Remark::new(self.driver, text));
         }
+        let doubt = doubt_about(&self.leadership, self.controller.as_ref());
+        if let Some(doubt) = doubt {
+            // What only looks like the controller must not supply the values.
+            return blockers.push(Remark::new(self.driver, doubt));
+        }
         let Some(controller) = &self.controller else {
             if self.leadership.acting == Actor::Vendor {
                 let text = "its controller is no workload of this cluster, so the platform runs it, as AKS and GKE do. Turn the platform's driver off, as the upgrade guide describes";
@@ -76,6 +81,7 @@ impl Plan {
         };
         let (values, lost) = Values::of(vendor, controller);
         self.values.merge(values);
+        self.values.set("controller.awaitUpgrade", json!(true));
         blockers.extend(controller.blockers());
         warnings.extend(controller.warnings(&outline.driver));
         warnings.extend(lost.into_iter().map(|text| Remark::new(&controller.workload, text)));
@@ -128,6 +134,25 @@ impl Plan {
             Err(error) => inspector.miss(format!("the rights of {hawser}: {error}")),
         }
     }
+}
+
+/// Whoever may create a Lease or a Deployment can imitate a controller. So the steps go only by leases that fit.
+pub(crate) fn doubt_about(leadership: &Leadership, controller: Option<&VendorController>) -> Option<String> {
+    const ADVICE: &str = "If that is no controller's, leave it out with --lease-namespaces";
+    if let several @ [_, _, ..] = &leadership.namespaces_of_hawser()[..] {
+        return Some(format!("Hawser's lease is held in {}. {ADVICE}", several.join(" and in ")));
+    }
+    let controller = controller?;
+    let (held, expected) = (leadership.namespaces_of_vendor(), controller.lease_namespaces());
+    if let Some(stray) = held.iter().find(|namespace| !expected.contains(**namespace)) {
+        return Some(format!(
+            "a sidecar's lease is held in {stray}, where {} keeps none. {ADVICE}",
+            controller.workload
+        ));
+    }
+    (controller.is_stopped && controller.record.is_none() && !held.is_empty()).then(|| {
+format!("{} is stopped, yet its leases are held. Wait for them to expire. If they do not, the platform runs the controller", controller.workload)
+})
 }
 
 /// Whether a controller of Hawser's is told to serve the provider.

@@ -59,7 +59,7 @@ pub(super) async fn run(args: Args) -> Result<Exit> {
             .yaml(&report.values, "  ")?;
         session.print(&report, |_, page| *page = findings)?;
     }
-    Ok(Exit::of_report(report.has_blockers(), &report.unread))
+    Ok(report.exit())
 }
 
 impl Plans {
@@ -76,7 +76,11 @@ impl Plans {
         Ok(Self { plans, values, unread: inspector.unread() })
     }
 
-    pub(super) fn has_blockers(&self) -> bool {
+    pub(super) fn exit(&self) -> Exit {
+        Exit::of_report(self.has_blockers(), &self.unread)
+    }
+
+    fn has_blockers(&self) -> bool {
         self.plans.iter().any(|plan| !(plan.fitness.blockers.is_empty() && plan.fitness.drain.is_empty()))
     }
 
@@ -100,7 +104,11 @@ impl Plans {
             );
             page.list("Warnings:", grouped(&fitness.warnings));
             if fitness.blockers.is_empty() && fitness.drain.is_empty() {
-                page.paragraph().line("No blockers.");
+                page.paragraph().line(if self.unread.is_empty() {
+                    "No blockers."
+                } else {
+                    "No blockers in what could be read."
+                });
             }
         }
         page.unread(&self.unread);

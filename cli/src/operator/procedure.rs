@@ -50,7 +50,7 @@ struct Manner {
 #[derive(clap::Args)]
 #[group(skip)]
 pub(crate) struct ApplyArgs {
-    /// Go ahead although the plan has blockers, or pods to drain
+    /// Go ahead although the plan has blockers or pods to drain, or is incomplete
     #[arg(long, env = "HAWSER_ALLOW_BLOCKERS")]
     allow_blockers: bool,
 
@@ -85,10 +85,11 @@ pub(super) async fn apply(args: ApplyArgs) -> Result<Exit> {
     let plans = Plans::make(&session).await?;
     let mut page = Page::default();
     plans.draw(&mut page);
-    if plans.has_blockers() && !args.allow_blockers {
+    let verdict = plans.exit();
+    if verdict != Exit::Success && !args.allow_blockers {
         page.paragraph().line("Nothing was changed. Clear these, or pass --allow-blockers.");
         session.print(&plans, |_, empty| *empty = page)?;
-        return Ok(Exit::Findings);
+        return Ok(verdict);
     }
     session.spinner.clear();
     eprintln!("{}", page.text());

@@ -37,6 +37,10 @@ pub(super) struct Args {
     #[arg(long, env = "HAWSER_CLUSTER_ID", value_name = "ID", value_parser = values::cluster_id)]
     cluster_id: Option<String>,
 
+    /// Heed leases only in these namespaces, Hawser's and the vendor's, separated by commas [default: all]
+    #[arg(long, env = "HAWSER_LEASE_NAMESPACES", value_name = "NAME", value_delimiter = ',', value_parser = values::namespace)]
+    lease_namespaces: Vec<String>,
+
     #[command(flatten)]
     kubeconfig: cluster::Args,
 
@@ -135,7 +139,9 @@ impl Args {
         }
         let client = if needs.changes_the_cluster { client } else { reader };
         let inspector = Inspector::open(client, self.cluster_id, served, spinner.listener()).await;
-        let inspector = inspector.map_err(|error| with_advice(error.to_string()))?;
+        let inspector = inspector
+            .map_err(|error| with_advice(error.to_string()))?
+            .heeding_leases_in(self.lease_namespaces);
         Ok(Session { inspector, drivers, namespace, spinner, format: self.output })
     }
 }

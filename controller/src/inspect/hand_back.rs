@@ -89,18 +89,24 @@ impl Inspector {
         let no_size = json!({"status": {"attachmentMetadata": {PUBLISHED_SIZE: null}}});
         edits.extend(sized.map(|one| Edit::new(one, PUBLISHED_SIZE, Part::Status, no_size.clone())));
 
-        // Behind a gate the attacher's finalizer is ours, since the vendor has no attach step that would remove it.
+        // Behind a gate the vendor may have no attach step, and then nothing would remove the finalizer that we added.
         if view.provider.has_gate() {
             let finalizer = &names.attacher_finalizer;
+            let is_to_go = |one: &VolumeAttachment| {
+                let record = records::decode::<records::Admitted>(&one.metadata, records::ADMITTED);
+                matches!(record, Ok(Some(record)) if !record.vendors) && !awaits_dismissal(lens, one)
+            };
             let guests = attachments(lens).filter(|one| one.metadata.has_finalizer(finalizer));
             edits.extend(
                 guests
-                    .filter(|one| !awaits_dismissal(lens, one))
+                    .filter(|one| is_to_go(one))
                     .map(|one| Edit::without_finalizer(one, finalizer, json!({records::ADMITTED: null}))),
             );
             let volumes = lens.volumes().filter(|pv| {
                 pv.metadata.has_finalizer(finalizer)
-                    && !view.attachments_of_volume(pv.name()).any(|one| awaits_dismissal(lens, one))
+                    && view
+                        .attachments_of_volume(pv.name())
+                        .all(|one| !one.metadata.has_finalizer(finalizer) || is_to_go(one))
             });
             edits.extend(volumes.map(|pv| Edit::without_finalizer(&**pv, finalizer, json!({}))));
         }

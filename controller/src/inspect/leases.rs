@@ -1,5 +1,7 @@
 //! Who acts for a driver, as far as its leases tell.
 
+use std::collections::BTreeSet;
+
 use futures::future::try_join_all;
 use jiff::{SignedDuration, Timestamp, fmt::rfc2822::DateTimeParser};
 use k8s_openapi::api::coordination::v1::Lease;
@@ -56,8 +58,17 @@ pub struct LeaseState {
     pub stand_down: Option<StandDown>,
 }
 
-impl Leadership {
-    pub async fn read(client: &Client, driver: &str) -> Result<Self, InspectError> {
+/// Where to read one driver's.
+#[derive(Clone)]
+pub struct Leases {
+    pub(super) client: Client,
+    pub(super) driver: String,
+    pub(super) namespaces: Vec<String>,
+}
+
+impl Leases {
+    pub async fn read(&self) -> Result<Leadership, InspectError> {
+        let Self { client, driver, namespaces } = self;
         let DriverNames { own_lease, sidecar_leases, .. } = DriverNames::of(driver);
         let now = server_time(client).await?;
         let named = async |(role, name): (&'static str, String)| {
@@ -66,7 +77,8 @@ impl Leadership {
             Ok::<_, ApiError>(Vec::from_iter(listed.iter().map(|lease| LeaseState::of(lease, role, now))))
         };
         let roles = [(OWN, own_lease)].into_iter().chain(SIDECARS.into_iter().zip(sidecar_leases));
-        let leases = try_join_all(roles.map(named)).await?.concat();
+        let mut leases = try_join_all(roles.map(named)).await?.concat();
+        leases.retain(|lease| namespaces.is_empty() || namespaces.contains(&lease.namespace));
         let holders = || leases.iter().filter(|it| it.role != OWN).filter_map(|it| it.holder.as_deref());
         let acting = match (holders().any(is_replica), holders().any(|holder| !is_replica(holder))) {
             (true, true) => Actor::Both,
@@ -74,7 +86,22 @@ impl Leadership {
             (false, true) => Actor::Vendor,
             (false, false) => Actor::Nobody,
         };
-        Ok(Self { acting, leases })
+        Ok(Leadership { acting, leases })
+    }
+}
+
+impl Leadership {
+    /// Where a Hawser is running. More than one is a second release, or somebody's imitation.
+    pub fn namespaces_of_hawser(&self) -> Vec<&str> {
+        self.own().filter(|lease| lease.holder.is_some()).map(|lease| lease.namespace.as_str()).collect()
+    }
+
+    /// Where something other than Hawser holds a sidecar's lease.
+    pub fn namespaces_of_vendor(&self) -> BTreeSet<&str> {
+        let is_vendors = |lease: &&LeaseState| {
+            lease.role != OWN && lease.holder.as_deref().is_some_and(|holder| !is_replica(holder))
+        };
+        self.leases.iter().filter(is_vendors).map(|lease| lease.namespace.as_str()).collect()
     }
 
     /// Hawser's own lease. A running Hawser holds it, whether it acts or stands by.

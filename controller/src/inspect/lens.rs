@@ -123,7 +123,7 @@ impl<'a> Lens<'a> {
     }
 
     pub(super) async fn leadership(self) -> Option<Leadership> {
-        let read = Leadership::read(&self.inspector.client, self.driver()).await;
+        let read = self.inspector.leases(self.driver()).read().await;
         read.map_err(|error| self.inspector.miss(format!("the leases: {error}"))).ok()
     }
 }

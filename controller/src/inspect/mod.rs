@@ -24,7 +24,7 @@ pub use self::{
     audit::{Audit, Checked, Finding, FindingKind},
     fitness::{Drain, Fitness, Remark},
     hand_back::{Edit, Unfinished},
-    leases::{Actor, Leadership, LeaseState},
+    leases::{Actor, Leadership, LeaseState, Leases},
     status::{DriverStatus, NodeSlots, Pending, Status, ZoneVolumes},
     why::{Chain, Evidence, Explanation, Health, Link, Part, Target, Verdict},
 };
@@ -78,6 +78,8 @@ pub type Progress = Arc<dyn Fn(&str) + Send + Sync>;
 pub struct Inspector {
     client: Client,
     cluster_id: String,
+    /// Where leases count. Empty means everywhere.
+    lease_namespaces: Vec<String>,
     seats: Vec<Seat>,
     cache: Cache,
     /// When the cache was filled, by the API server's clock.
@@ -103,6 +105,7 @@ impl Inspector {
         let mut inspector = Self {
             client,
             cluster_id,
+            lease_namespaces: Vec::new(),
             seats: drivers.into_iter().map(|served| Seat::new(served, tasks.tasks())).collect(),
             cache: Cache::default(),
             now: Timestamp::UNIX_EPOCH,
@@ -114,15 +117,28 @@ impl Inspector {
         Ok(inspector)
     }
 
-    /// Lists the cluster again.
+    /// Lists the cluster again. After a failure it still has the last listing.
     pub async fn refresh(&mut self) -> Result<(), InspectError> {
         (self.progress)("Reading the cluster");
         let providers = Vec::from_iter(self.seats.iter().map(|seat| Arc::clone(&seat.provider)));
-        self.cache = Cache::default();
         let (cache, refusals) = Cache::listed_once(&self.client, &providers).await?;
         (self.cache, self.now) = (cache, leases::server_time(&self.client).await?);
         refusals.into_iter().for_each(|refusal| self.miss(refusal.cause));
         Ok(())
+    }
+
+    /// Leaves out the leases of every other namespace, which may be a tenant's.
+    #[must_use]
+    pub fn heeding_leases_in(self, lease_namespaces: Vec<String>) -> Self {
+        Self { lease_namespaces, ..self }
+    }
+
+    pub fn leases(&self, driver: &str) -> Leases {
+        Leases {
+            client: self.client.clone(),
+            driver: driver.into(),
+            namespaces: self.lease_namespaces.clone(),
+        }
     }
 
     pub fn client(&self) -> &Client {

@@ -67,6 +67,7 @@ pub(crate) struct Elector {
     predecessor: Predecessor,
     /// As of the last round.
     is_finishing: bool,
+    awaits_upgrade: bool,
 }
 
 impl Elector {
@@ -83,6 +84,7 @@ impl Elector {
             unanswered_at: None,
             predecessor: Predecessor::None,
             is_finishing: false,
+            awaits_upgrade: settings.await_upgrade,
             sidecar_namespaces: settings.sidecar_namespaces.clone(),
         }
     }
@@ -139,7 +141,7 @@ impl Elector {
             Setback::Held { .. } => Some(
                 "Stop the vendor's controller, as hawser upgrade apply does; if the lease is not one of its own, delete it and set --sidecar-namespaces",
             ),
-            Setback::StoodDown => Some("Run hawser upgrade apply if it is to act again"),
+            Setback::StoodDown => Some("Run hawser upgrade apply when it is to act"),
             Setback::Api(_) | Setback::Lapsed => None,
         }
     }
@@ -210,7 +212,10 @@ impl Elector {
         let key = Key::new(&self.namespace, &self.names.own_lease);
         let own = match self.held.get(&key) {
             Some(lease) => lease.clone(),
-            None => timely(self.api(&key).get_opt(&key.name)).await?.unwrap_or_else(|| blank(&key)),
+            None => match timely(self.api(&key).get_opt(&key.name)).await? {
+                Some(lease) => lease,
+                None => self.first_lease(&key).await?,
+            },
         };
         self.require_vacant(&own, None)?;
         if let Some(holder) = holder_of(&own).filter(|holder| *holder != self.identity) {
@@ -232,6 +237,19 @@ impl Elector {
             self.take(lease).await?;
         }
         Ok(())
+    }
+
+    /// A standby would otherwise take over, unchecked, when the vendor's pod next restarts.
+    async fn first_lease(&mut self, key: &Key) -> Result<Lease, Setback> {
+        let mut lease = blank(key);
+        if self.awaits_upgrade {
+            match self.vacant_sidecar_leases(Freshness::Latest).await {
+                Err(setback) if self.points_to_a_vendor(&setback) => StandDown::Stopped.put_on(&mut lease),
+                Err(setback @ Setback::Api(_)) => return Err(setback),
+                _ => {}
+            }
+        }
+        Ok(lease)
     }
 
     /// In whichever namespaces they are. One that exists nowhere belongs in ours.

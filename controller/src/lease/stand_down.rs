@@ -28,6 +28,10 @@ impl StandDown {
         Some(order.ok().flatten().map_or(Self::Stopped, |order| order.stage))
     }
 
+    pub(super) fn put_on(self, lease: &mut Lease) {
+        lease.annotations_mut().insert(STAND_DOWN.into(), self.encode());
+    }
+
     pub(crate) fn encode(self) -> String {
         records::encode(&Order { stage: self })
     }

@@ -81,6 +81,9 @@ spec:
             {{- with include "hawser.sidecarNamespaces" . }}
             - --sidecar-namespaces={{ . }}
             {{- end }}
+            {{- if $controller.awaitUpgrade }}
+            - --await-upgrade
+            {{- end }}
             {{- with $controller.clusterId }}
             - --cluster-id={{ . }}
             {{- end }}

@@ -30,7 +30,7 @@ const NOTHING_TO_DO: &str = "Nothing is left to do";
 impl<C: Quick> Cluster<C> {
     /// Returns once it has its own lease, by which the commands know that it runs.
     async fn hawser_to_upgrade_to(&self) -> Result<Replica> {
-        let hawser = self.hawser_with(&["--lease-duration=3s"]).await?;
+        let hawser = self.hawser_with(&["--lease-duration=5s"]).await?;
         wait_for("Hawser's lease", async || {
             let lease = self.own_lease().await?;
             ensure!(lease["spec"]["holderIdentity"].as_str().is_some_and(|it| !it.is_empty()), "{lease}");

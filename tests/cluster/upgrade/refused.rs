@@ -5,6 +5,7 @@ use hawser_local_cluster::rig::{Aws, Change, Cloud};
 use hawser_local_cluster::wait_for_object;
 use hawser_mock_cloud::faults::Effect;
 use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::PersistentVolume;
 use k8s_openapi::api::storage::v1::StorageClass;
 use kube::Api;
@@ -13,7 +14,7 @@ use serde_json::json;
 
 use super::vendor::VendorModel;
 use super::{APPLY, ROLLBACK, expect, manifests, wait_for_leading};
-use crate::support::{Cluster, Manifest, ZONE_A, class};
+use crate::support::{Cluster, Manifest, ZONE_A, claim, class};
 
 #[tokio::test]
 async fn a_blocker_changes_nothing_and_a_failed_canary_goes_back() -> Result<()> {
@@ -23,6 +24,7 @@ async fn a_blocker_changes_nothing_and_a_failed_canary_goes_back() -> Result<()>
 
     flawed_objects_block(&cluster).await?;
     a_managed_controller_blocks(&cluster, &vendor).await?;
+    a_tenants_imitations_steer_nothing(&cluster).await?;
     let before = cluster.objects().await?;
     let as_hawser = cluster.operator(APPLY)?.kubeconfig(cluster.hawser_kubeconfig());
     expect(as_hawser, 1, &["cannot list deployments"]).await?;
@@ -93,6 +95,39 @@ async fn a_managed_controller_blocks(cluster: &Cluster, vendor: &VendorModel) ->
     wait_for_object(&deployments, "ebs-csi-controller", "ready", is_ready).await.map(drop)
 }
 
+async fn a_tenants_imitations_steer_nothing(cluster: &Cluster) -> Result<()> {
+    const CANARY: &str = "hawser-canary-ebs-csi-aws-com";
+    let leases = Api::<Lease>::default_namespaced(cluster.cluster.client());
+    for name in ["ebs-csi-aws-com", "hawser-ebs-csi-aws-com"] {
+        let lease = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": name}, "spec": {"holderIdentity": "tenant"}});
+        cluster.apply([lease]).await?;
+        cluster
+            .hawser_says(&[APPLY, &["--allow-blockers"]].concat(), 1, &["default", "--lease-namespaces"])
+            .await?;
+        cluster.hawser_says(&["upgrade", "plan", "--lease-namespaces=kube-system"], 0, &[]).await?;
+        leases.delete(name, &DeleteParams::default()).await?;
+    }
+
+    let metadata =
+        json!({"namespace": "default", "name": "imitation", "annotations": {"hawser.dev/upgrade": "x"}});
+    let imitation = manifests::ebs()
+        .with("metadata", metadata)
+        .with("spec.template.spec.containers", json!([{"name": "a", "image": "a"}]));
+    cluster
+        .apply([
+            imitation,
+            claim(CANARY, CANARY).with("metadata.labels", json!({"hawser.dev/canary": Aws::DRIVER})),
+        ])
+        .await?;
+    let steps = cluster.hawser_says(&[APPLY, &["--dry-run", "--skip-canary"]].concat(), 0, &[]).await?;
+    assert!(!steps.stdout.contains("canary"), "{steps}");
+    cluster.claims().delete(CANARY, &DeleteParams::default()).await?;
+    Api::<Deployment>::default_namespaced(cluster.cluster.client())
+        .delete("imitation", &DeleteParams::default())
+        .await?;
+    cluster.wait_until_empty().await
+}
+
 async fn a_reader_is_told_what_it_may_not_do(cluster: &Cluster) -> Result<()> {
     let rbac = |kind: &str| json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": kind, "metadata": {"name": "reader"}});
     let role = rbac("ClusterRole")
@@ -115,7 +150,7 @@ async fn sidecars_that_take_no_lease_start_only_after_hawser_has_stopped(
 ) -> Result<()> {
     let mut spec = json!(vendor.deployment().await?.spec).with("replicas", 0);
     spec["template"]["spec"]["containers"][1]["args"] = json!([]);
-    vendor.patch(json!({"spec": spec})).await?;
-    let steps = ["2. Have Hawser let go", "3. Restore"];
+    vendor.patch(json!({"metadata": {"annotations": {"meta.helm.sh/release-name": "ebs", "hawser.dev/upgrade": r#"{"v":1}"#}}, "spec": spec})).await?;
+    let steps = ["2. Have Hawser let go", "3. Restore", "stopped in the Helm release ebs too"];
     cluster.hawser_says(&["upgrade", "rollback", "--dry-run"], 0, &steps).await.map(drop)
 }

@@ -62,7 +62,7 @@ async fn attached_volumes_go_through_plan_apply_use_and_rollback() -> Result<()>
     use_it(&cluster).await?;
     cluster.hawser_says(&["upgrade", "rollback", "--dry-run"], 0, &["1. Restore"]).await?;
     assert_eq!(json!(vendor.deployment().await?.spec)["replicas"], 0);
-    cluster.hawser_says(ROLLBACK, 0, &["Done for ebs.csi.aws.com"]).await?;
+    cluster.hawser_says(ROLLBACK, 0, &["begin no new disk\n", "Done for ebs.csi.aws.com"]).await?;
     vendor.wait_until_leading().await?;
     wait_for_leading(&hawser, false).await?;
     assert_eq!(vendor.deployment().await?.spec, spec);

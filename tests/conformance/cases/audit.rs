@@ -108,9 +108,11 @@ pub(super) async fn one_sided_attachments_show_through_awkward_pages<C: Attaches
         world.volume_on("plugged", &node),
         world.volume_on("leaked", &node)
     );
-    forget(&world, &leaked).await;
+    let moved = world.volume_on("moved", &node).await;
+    futures::join!(forget(&world, &leaked), forget(&world, &moved));
     world.shut_down().await;
 
+    world.cloud.plug(&moved.handle, &world.cloud.add_machine(C::ZONES[0]));
     world.cloud.unplug(&pulled.handle, &node.machine);
     world.cloud.plug(&plugged.handle, &node.machine);
     world.until("the cloud to settle", || world.disk(&pulled).holders.is_empty()).await;
@@ -119,6 +121,7 @@ pub(super) async fn one_sided_attachments_show_through_awkward_pages<C: Attaches
         (AttachedOnlyInCluster, &*attachment.name),
         (AttachedOnlyInCloud, "pvc/default/plugged"),
         (OrphanedDisk, OURS),
+        (UnattributedDisk, "attached to"),
     ];
     assert_finds(&world.audit(C::outline()).await, &expected);
 }

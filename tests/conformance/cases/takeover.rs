@@ -21,6 +21,14 @@ pub(super) async fn a_vendors_half_made_disk_is_adopted_from_any_zone<C: Adapter
         (world.cloud.add_vendors_disk(&format!("pvc-{}", claim.uid), zone), claim)
     });
     let claims = Vec::from_iter(claims);
+    // As an attempt that the cloud refused leaves it, from before the vendor's turn.
+    for (_, claim) in &claims[..2] {
+        world.annotate(
+            claim,
+            "hawser.dev/intent",
+            &json!({"v": 1, "claim": claim.uid, "attempt": 2}).to_string(),
+        );
+    }
 
     world.start();
     for (handle, claim) in &claims {

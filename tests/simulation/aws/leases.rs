@@ -55,6 +55,26 @@ async fn a_sidecar_in_another_namespace_is_honoured_for_its_own_duration() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn told_to_await_an_upgrade_it_outwaits_a_vendor_but_not_an_empty_cluster() {
+    for has_vendor in [true, false] {
+        let (mut world, node) = World::running();
+        world.crash();
+        world.setup.settings.await_upgrade = true;
+        if has_vendor {
+            start_sidecar(&world);
+        }
+        world.start();
+        let claim = world.claim_on("data", &node);
+        if has_vendor {
+            world.pass(600).await;
+            assert!(!world.is_leading() && world.cloud.calls().is_empty());
+            order(&world, None);
+        }
+        world.bound(&claim).await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_sidecar_that_starts_later_stops_the_leader_until_it_lets_go() {
     let (world, node) = World::running();
     world.idle().await;

@@ -24,6 +24,7 @@ use super::wait::until;
 use crate::api::Reply;
 
 const LABEL: &str = "hawser.dev/canary";
+const NAMESPACE_LABEL: &str = "hawser.dev/canary-namespace";
 const DEFAULT_CLASS: &str = "storageclass.kubernetes.io/is-default-class";
 const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 /// Until it is given up, the cluster's own volumes wait too.
@@ -159,7 +160,7 @@ impl Canary {
     }
 
     fn metadata(&self) -> Value {
-        json!({"name": name(self.driver), "labels": {LABEL: self.driver}})
+        json!({"name": name(self.driver), "labels": {LABEL: self.driver, NAMESPACE_LABEL: self.namespace}})
     }
 
     fn class(&self) -> Result<StorageClass> {
@@ -252,14 +253,16 @@ where
     Ok(Api::all(client.clone()).list(&params).await.plain()?.items)
 }
 
-/// A tenant can give a claim that name and label too, but has no class of that name to use.
+/// A tenant can give a claim that name and label too. Only the class, which no tenant makes, says where ours is.
 async fn claims(
     client: &Client,
     driver: &str,
 ) -> Result<Vec<(Api<PersistentVolumeClaim>, PersistentVolumeClaim)>> {
+    let Some(class) = objects::<StorageClass>(client, driver).await?.pop() else { return Ok(Vec::new()) };
     let mut claims = objects::<PersistentVolumeClaim>(client, driver).await?;
     claims.retain(|claim| {
-        claim.spec.as_ref().is_some_and(|spec| spec.storage_class_name == Some(name(driver)))
+        claim.namespace().as_ref() == class.labels().get(NAMESPACE_LABEL)
+            && claim.spec.as_ref().is_some_and(|spec| spec.storage_class_name == Some(name(driver)))
     });
     let with_api = |claim: PersistentVolumeClaim| {
         (Api::namespaced(client.clone(), &claim.namespace().unwrap_or_default()), claim)
@@ -275,8 +278,7 @@ async fn delete<K: Resource + Clone + fmt::Debug + DeserializeOwned>(api: &Api<K
 }
 
 pub(super) async fn is_left(client: &Client, driver: &str) -> Result<bool> {
-    Ok(!(objects::<StorageClass>(client, driver).await?.is_empty()
-        && claims(client, driver).await?.is_empty()))
+    Ok(!objects::<StorageClass>(client, driver).await?.is_empty())
 }
 
 /// Deletes its attachment and claim, and does not wait.

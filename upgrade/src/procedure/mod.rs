@@ -13,7 +13,7 @@ use serde::Serialize;
 
 pub use self::canary::CanaryOptions;
 use self::{canary::Canary, step::Step};
-use crate::{Plan, Vendor, VendorController, Workloads, api::steady_leadership};
+use crate::{Plan, Vendor, VendorController, Workloads, api::steady_leadership, plan::doubt_about};
 
 /// How long each kind of wait may last.
 #[derive(Clone, Copy, Debug)]
@@ -85,6 +85,7 @@ impl Procedure {
             controller.is_some() || !matches!(leadership.acting, Actor::Vendor | Actor::Both),
             "the vendor's controller acts for {driver}, but is no workload that can be stopped here"
         );
+        require_plain_leases(leadership, controller.as_ref())?;
         let has_old_canary = canary::is_left(inspector.client(), driver).await?;
         let is_finished =
             |it: &VendorController| it.is_stopped && it.record.as_ref().is_some_and(|record| record.done);
@@ -119,7 +120,8 @@ impl Procedure {
         let controller = VendorController::find(workloads, vendor, driver)?.with_context(|| {
             format!("no workload is the vendor's controller of {driver}. Install it again, and then run this or hawser uninstall")
         })?;
-        let leadership = steady_leadership(inspector.client(), driver).await?;
+        let leadership = steady_leadership(inspector, driver).await?;
+        require_plain_leases(&leadership, Some(&controller))?;
         let is_as_before =
             !controller.is_stopped && controller.record.is_none() && leadership.acting == Actor::Vendor;
         // A Hawser that only stands by would take over at the vendor's next restart.
@@ -133,7 +135,8 @@ impl Procedure {
     }
 
     pub async fn uninstall(inspector: &Inspector, driver: &'static str) -> Result<Self> {
-        let leadership = steady_leadership(inspector.client(), driver).await?;
+        let leadership = steady_leadership(inspector, driver).await?;
+        require_plain_leases(&leadership, None)?;
         let has_stood_down = leadership.stand_down() == Some(StandDown::Stopped)
             && matches!(leadership.acting, Actor::Vendor | Actor::Nobody);
         let steps = if !leadership.is_hawser_running() {
@@ -152,9 +155,11 @@ impl Procedure {
     fn going_back(controller: VendorController, leadership: &Leadership) -> Vec<Step> {
         let (has_hawser, takes_leases) = (leadership.of_hawser().is_some(), controller.takes_leases());
         let would_wait = takes_leases && shares_leases(&controller, leadership);
+        let await_vendor =
+            Step::AwaitVendor { sidecars: controller.sidecars(), or_resume: has_hawser && would_wait };
         let mut steps = if has_hawser { vec![Step::Finish, Step::StandDown] } else { Vec::new() };
         steps.insert(if would_wait { 0 } else { steps.len() }, Step::Restore(controller.into()));
-        steps.extend(takes_leases.then_some(Step::AwaitVendor { or_resume: has_hawser && would_wait }));
+        steps.extend(takes_leases.then_some(await_vendor));
         steps.push(Step::RemoveMarks);
         steps
     }
@@ -168,7 +173,7 @@ impl Procedure {
 
     /// A step that is refused half way would leave the cluster with no controller.
     async fn permitted(self, inspector: &Inspector) -> Result<Self> {
-        let leadership = Leadership::read(inspector.client(), self.driver).await?;
+        let leadership = inspector.leases(self.driver).read().await?;
         let rights =
             Vec::from_iter(self.steps.iter().chain(&self.way_back).flat_map(|step| step.rights(&leadership)));
         let mut lacking = lacking_rights(inspector.client(), None, &rights).await?;
@@ -236,6 +241,10 @@ impl Procedure {
         unfinished.retain(|work| has_stopped && work.needs_hawser);
         Outcome { driver: self.driver, ending, steps, unfinished }
     }
+}
+
+fn require_plain_leases(leadership: &Leadership, controller: Option<&VendorController>) -> Result<()> {
+    doubt_about(leadership, controller).map_or(Ok(()), |doubt| bail!(doubt))
 }
 
 /// Whether Hawser heeds the leases in the namespace where the vendor's sidecars keep theirs.

@@ -24,6 +24,8 @@ const RENEWALS_SEEN: usize = 3;
 /// Of a time with no controller. One that has just started first watches the leases stand still, and vSphere's last
 /// two minutes.
 const LONGEST_GAP: Duration = Duration::from_secs(180);
+/// Each sidecar tries for its lease on a timer of its own, so they begin to lead some seconds apart.
+const STRAGGLERS: Duration = Duration::from_secs(60);
 
 pub(super) enum Step {
     Withdraw,
@@ -36,6 +38,7 @@ pub(super) enum Step {
     Finish,
     StandDown,
     AwaitVendor {
+        sidecars: Vec<&'static str>,
         /// If it does not come, Hawser acts again.
         or_resume: bool,
     },
@@ -73,6 +76,7 @@ impl Step {
     pub(super) fn forecast(&self, inspector: &Inspector, driver: &str) -> Option<String> {
         match self {
             Self::Finish => Some(format!("{} under way", inspector.unfinished(driver).len())),
+            Self::Restore(it) => it.reminder(),
             Self::RemoveMarks => Some(format!("{} now", inspector.settled_marks(driver).len())),
             _ => None,
         }
@@ -116,7 +120,8 @@ impl Step {
         patience: Patience,
     ) -> Result<Option<String>> {
         let (client, progress) = (&inspector.client().clone(), &inspector.progress().clone());
-        let leadership = async || Leadership::read(client, driver).await;
+        let leases = inspector.leases(driver);
+        let leadership = async || leases.read().await;
         progress(&self.to_string());
         match self {
             Self::Withdraw => leadership().await?.order(client, None).await?,
@@ -165,7 +170,13 @@ impl Step {
                     ensure!(rollout.is_some_and(|(ready, _)| ready > 0), "{} has no ready pod", it.workload);
                     Ok(())
                 };
-                until(patience.hand_over, progress, ready).await?;
+                return match until(patience.hand_over, progress, ready).await {
+                    Ok(()) => Ok(it.reminder()),
+                    Err(late) if leadership().await.is_ok_and(|now| now.acting == Actor::Nobody) => {
+                        bail!("{late:#}. NO controller acts: mend that pod, or run hawser upgrade apply")
+                    }
+                    Err(late) => Err(late),
+                };
             }
             Self::Finish => return finish(inspector, driver, patience).await,
             Self::StandDown => {
@@ -177,7 +188,7 @@ impl Step {
                 };
                 until(patience.hand_over, progress, let_go).await?;
             }
-            Self::AwaitVendor { or_resume } => {
+            Self::AwaitVendor { sidecars, or_resume } => {
                 let taken = async |now: &Leadership| {
                     ensure!(now.acting == Actor::Vendor, describe(now));
                     Ok(())
@@ -189,6 +200,16 @@ impl Step {
                     }
                     outcome => outcome?,
                 }
+                // One that stays away fails nothing: Hawser cannot act again beside the others.
+                let all_lead = async || {
+                    let leases = leadership().await?.leases;
+                    let leads = |role: &str| leases.iter().any(|it| it.role == role && it.holder.is_some());
+                    let absent = Vec::from_iter(sidecars.iter().copied().filter(|role| !leads(role)));
+                    ensure!(absent.is_empty(), "no lease is held by its {}", absent.join(" or "));
+                    Ok(())
+                };
+                let late = until(patience.hand_over.min(STRAGGLERS), progress, all_lead).await.err();
+                return Ok(late.map(|late| format!("went on {late}")));
             }
             Self::RemoveMarks => {
                 let abandoned = canary::abandon(client, driver).await?;
@@ -219,7 +240,7 @@ async fn hand_over<T>(
 ) -> Result<T> {
     let mut last_led = Instant::now();
     let ended = async || {
-        let now = Leadership::read(inspector.client(), driver).await?;
+        let now = inspector.leases(driver).read().await?;
         if now.acting != Actor::Nobody {
             last_led = Instant::now();
         } else if last_led.elapsed() >= LONGEST_GAP {
@@ -233,7 +254,7 @@ async fn hand_over<T>(
 /// Work that does not end in time fails nothing: a Hawser that cannot work is the likeliest reason to go back.
 async fn finish(inspector: &mut Inspector, driver: &str, patience: Patience) -> Result<Option<String>> {
     let (client, progress) = (&inspector.client().clone(), &inspector.progress().clone());
-    let before = steady_leadership(client, driver).await?;
+    let before = steady_leadership(inspector, driver).await?;
     canary::dismiss(client, driver).await?;
     if before.stand_down() == Some(StandDown::Stopped)
         || !matches!(before.acting, Actor::Hawser | Actor::Both)
@@ -244,7 +265,7 @@ async fn finish(inspector: &mut Inspector, driver: &str, patience: Patience) -> 
 
     let mut renewals = BTreeSet::new();
     let finished = async || {
-        let now = Leadership::read(client, driver).await?;
+        let now = inspector.leases(driver).read().await?;
         if now.acting == Actor::Vendor {
             return Ok(Some("it has stopped acting".into()));
         }

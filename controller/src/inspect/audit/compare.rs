@@ -144,7 +144,11 @@ impl Comparer<'_> {
             }
             let holders = Vec::from_iter(disk.attachments.iter().map(|held| held.machine.as_str()));
             let held = (!holders.is_empty()).then(|| format!("attached to {}", holders.join(" and ")));
-            if self.unnamed([OrphanedDisk, UnattributedDisk], id, listed, disk.size, held) {
+            // A disk keeps its marks when a volume written by hand moves it to another cluster.
+            let is_elsewhere =
+                disk.attachments.iter().any(|held| view.hosts.nodes_on(&held.machine).next().is_none());
+            let ours = if is_elsewhere { UnattributedDisk } else { OrphanedDisk };
+            if self.unnamed([ours, UnattributedDisk], id, listed, disk.size, held) {
                 self.so_far.disks.insert(id.clone());
             }
         }

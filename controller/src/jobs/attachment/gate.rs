@@ -93,7 +93,7 @@ impl Guest {
 
     fn is_admitted_on(&self, node: &NodeUse) -> bool {
         let record = records::decode::<Admitted>(&self.attachment.metadata, records::ADMITTED);
-        matches!(record, Ok(Some(Admitted { machine: Some(machine) })) if machine == node.machine())
+        matches!(record, Ok(Some(Admitted { machine: Some(machine), .. })) if machine == node.machine())
     }
 
     fn visit(&self, node: Option<&NodeUse>) -> Visit {
@@ -140,7 +140,9 @@ impl Attachments {
         let (cx, meta) = (&self.cx, &attachment.metadata);
         self.protect(pv).await?;
         let finalizer = &cx.names.attacher_finalizer;
-        let record = records::encode(&Admitted { machine: node.map(|node| node.machine().into()) });
+        let vendors = records::decode::<Admitted>(meta, records::ADMITTED)?
+            .map_or(meta.has_finalizer(finalizer), |it| it.vendors);
+        let record = records::encode(&Admitted { machine: node.map(|node| node.machine().into()), vendors });
         if meta.has_finalizer(finalizer) && meta.annotation(records::ADMITTED) == Some(&record) {
             return cx.kube.confirm(&**attachment).await;
         }

@@ -123,9 +123,13 @@ impl Provision {
     }
 
     fn is_inherited(&self, claim: &Claim, intent: &Intent) -> bool {
-        intent.attempt == 1
-            && self.cx.kube.authority.predecessor != Predecessor::None
-            && self.inherited.contains(&claim.metadata.uid)
+        let may_be_begun = match self.cx.kube.authority.predecessor {
+            Predecessor::None => false,
+            Predecessor::Unknown => intent.attempt == 1,
+            // Our record may be from before the vendor's turn.
+            Predecessor::Vendor => true,
+        };
+        may_be_begun && self.inherited.contains(&claim.metadata.uid)
     }
 
     fn open_attempt(&self, claim: &Claim) -> Option<Intent> {
