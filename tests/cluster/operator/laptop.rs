@@ -86,6 +86,8 @@ async fn without_credentials_the_clusters_half_is_shown(cluster: &Cluster<Azure>
     );
     assert_eq!(stuck["unread"].as_array().map(Vec::len), Some(1));
 
+    assert!(run(&["upgrade", "apply", "--yes"]).await?.exited(4)?.stdout.contains("Nothing was changed"));
+
     let audit = run(&["audit"]).await?.exited(4)?.stdout;
     eprintln!("$ hawser audit\n{audit}");
     assert!(audit.contains(MISSING) && !audit.contains("MISSING-DISK"), "{audit}");

@@ -124,6 +124,15 @@ pub(super) async fn the_attachers_finalizer_stays_only_where_an_image_may_be_map
     let (world, a) = World::running().await;
     let lost = world.node("lost", 0);
     let (live, doubtful) = futures::join!(world.mounted("live", &a), world.mounted("doubtful", &lost));
+    // A ceph-csi that has an attach step guards its attachments itself.
+    world.shut_down().await;
+    let vendors = world.ask_attach(&world.old_volume("vendors"), &a);
+    world
+        .api
+        .patch(Kind::Attachment, &vendors.name, json!({"metadata": {"finalizers": [ATTACHER]}}))
+        .unwrap();
+    world.start();
+    world.attached(&vendors).await;
     // Its node has recorded no client, so Hawser cannot fence it.
     world.remove_node(&lost);
     world.ask_detach(&doubtful.1);
@@ -140,6 +149,7 @@ pub(super) async fn the_attachers_finalizer_stays_only_where_an_image_may_be_map
     let (changes, mut inspector) = (world.changes(), world.inspector(Ceph::outline()).await);
     assert!(inspector.remove_settled_marks(Ceph::DRIVER).await.unwrap() >= 2);
     assert_eq!(guards(), [(false, false), (true, true)]);
+    assert!(is_guarded(Kind::Attachment, &vendors.name) && is_guarded(Kind::Volume, "vendors"));
     assert!(world.is_attached(&live.1) && world.is_attached(&doubtful.1));
     let [unfinished] = inspector.unfinished(Ceph::DRIVER).try_into().unwrap();
     assert!(unfinished.needs_hawser && unfinished.object.ends_with(&doubtful.1.name), "{unfinished:?}");
