@@ -52,6 +52,8 @@ pub(crate) struct Peer {
 }
 
 impl Peer {
+    pub(crate) const SIDECAR_COUNT: usize = SIDECARS.len();
+
     /// Every peer whose programs are in `dir`. It is an error if there is none.
     pub(crate) fn find(dir: &Path) -> Result<Vec<Self>> {
         ensure!(dir.is_dir(), "{} is not a folder", dir.display());

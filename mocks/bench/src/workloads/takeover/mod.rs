@@ -7,12 +7,16 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
 use hawser_local_cluster::rig::{Azure, Rig};
+use k8s_openapi::api::coordination::v1::Lease;
+use kube::api::ListParams;
+use kube::{Api, ResourceExt};
 
 use self::apps::Apps;
 use crate::bench::Bench;
 use crate::cloud::Simulated;
 use crate::contender::{Contender, Running, Site};
 use crate::operator;
+use crate::peer::Peer;
 use crate::report::{Figure, Trial};
 
 /// How long the cloud takes for each change.
@@ -75,6 +79,7 @@ impl<C: Simulated> Trip<'_, C> {
         self.audit().await?;
 
         let rollback = self.command("upgrade rollback --yes").await?;
+        self.expect_sidecars_to_lead().await?;
         expect_leader(hawser, false).await?;
         tokio::try_join!(
             self.each("the vendor moves and grows", &["new"], async |it| apps
@@ -110,6 +115,18 @@ impl<C: Simulated> Trip<'_, C> {
         ran.stdout.lines().for_each(|printed| self.bench.progress(format_args!("      {printed}")));
         self.apps.check_all().await.with_context(|| format!("after hawser {line}"))?;
         Ok(ran.took)
+    }
+
+    /// They take their leases seconds apart, and a rollback is not over before the last.
+    async fn expect_sidecars_to_lead(&self) -> Result<()> {
+        let leases = Api::<Lease>::all(self.rig.cluster.client()).list(&ListParams::default()).await?;
+        let is_held = |lease: &&Lease| {
+            lease.spec.iter().flat_map(|spec| &spec.holder_identity).any(|holder| !holder.is_empty())
+        };
+        let mut held = Vec::from_iter(leases.iter().filter(is_held).map(ResourceExt::name_any));
+        held.retain(|name| name.ends_with(&C::DRIVER.replace('.', "-")) && !name.starts_with("hawser-"));
+        ensure!(held.len() == Peer::SIDECAR_COUNT, "the vendor's sidecars hold only {held:?}");
+        Ok(())
     }
 
     /// Fails unless it sees every disk, and has nothing to say of any.
