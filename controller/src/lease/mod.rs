@@ -167,7 +167,10 @@ impl Elector {
                 }
                 Ok(Err(end @ (Setback::Held { .. } | Setback::StoodDown))) => return end,
                 Ok(Err(setback)) => {
-                    tracing::warn!(lease = self.names.own_lease, "{setback}");
+                    // An order is such a write, and the next round reads it.
+                    if !matches!(&setback, Setback::Api(error) if error.is_conflict()) {
+                        tracing::warn!(lease = self.names.own_lease, "{setback}");
+                    }
                     pause = POLL.min(self.duration / 10);
                 }
                 Err(_) => return Setback::Lapsed,

@@ -140,7 +140,9 @@ async fn a_reader_is_told_what_it_may_not_do(cluster: &Cluster) -> Result<()> {
         .with("subjects", json!([{"kind": "ServiceAccount", "namespace": "kube-system", "name": "hawser"}]));
     cluster.apply([role, binding]).await?;
     cluster.wait_for_right(json!({"verb": "list", "group": "apps", "resource": "deployments"}), true).await?;
-    let as_reader = cluster.operator(APPLY)?.kubeconfig(cluster.hawser_kubeconfig());
+    // It may not ask about Hawser's rights either, which leaves its plan incomplete.
+    let as_reader =
+        cluster.operator(&[APPLY, &["--allow-blockers"]].concat())?.kubeconfig(cluster.hawser_kubeconfig());
     expect(as_reader, 1, &["you may not", "patch deployments named ebs-csi-controller"]).await.map(drop)
 }
 
