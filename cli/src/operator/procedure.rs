@@ -50,7 +50,7 @@ struct Manner {
 #[derive(clap::Args)]
 #[group(skip)]
 pub(crate) struct ApplyArgs {
-    /// Go ahead although the plan has blockers, or pods to drain
+    /// Go ahead although the plan has blockers or pods to drain, or is incomplete
     #[arg(long, env = "HAWSER_ALLOW_BLOCKERS")]
     allow_blockers: bool,
 
@@ -85,10 +85,11 @@ pub(super) async fn apply(args: ApplyArgs) -> Result<Exit> {
     let plans = Plans::make(&session).await?;
     let mut page = Page::default();
     plans.draw(&mut page);
-    if plans.has_blockers() && !args.allow_blockers {
+    let verdict = plans.exit();
+    if verdict != Exit::Success && !args.allow_blockers {
         page.paragraph().line("Nothing was changed. Clear these, or pass --allow-blockers.");
         session.print(&plans, |_, empty| *empty = page)?;
-        return Ok(Exit::Findings);
+        return Ok(verdict);
     }
     session.spinner.clear();
     eprintln!("{}", page.text());
@@ -113,6 +114,13 @@ pub(super) async fn uninstall(args: Args) -> Result<Exit> {
     let mut procedures = Vec::new();
     for (_, outline) in &session.drivers {
         procedures.push(Procedure::uninstall(&session.inspector, outline.driver.name).await?);
+    }
+    if procedures.iter().any(Procedure::starts_no_successor) {
+        session.spinner.clear();
+        eprintln!(
+            "This starts no other controller, and without one no volume is made, attached or moved.\n\
+            To return to the vendor's, run hawser upgrade rollback instead.\n"
+        );
     }
     args.manner.carry_out(session, &procedures).await
 }
@@ -159,6 +167,9 @@ impl Manner {
             };
             outcomes.push(procedure.run(&mut session.inspector, patience, tell).await);
         }
+        if !is_json {
+            _ = writeln!(stdout());
+        }
         let exit = outcomes.iter().map(exit_of).find(|exit| *exit != Exit::Success).unwrap_or(Exit::Success);
         session.print(&Outcomes { outcomes }, draw_endings)?;
         Ok(exit)
@@ -195,17 +206,18 @@ fn describe(StepReport { step, detail, .. }: &StepReport) -> String {
 }
 
 fn draw_steps(Outcomes { outcomes }: &Outcomes, page: &mut Page) {
-    for Outcome { driver, steps, .. } in outcomes {
+    for Outcome { driver, steps, notes, .. } in outcomes {
         if steps.is_empty() {
             page.paragraph().line(format!("Nothing is left to do for {driver}."));
         }
         let numbered = (1..).zip(steps).map(|(number, step)| format!("{number}. {}", describe(step)));
         page.list(&format!("Steps for {driver}:"), numbered);
+        page.list("Notes:", notes);
     }
 }
 
 fn draw_endings(Outcomes { outcomes }: &Outcomes, page: &mut Page) {
-    for Outcome { driver, ending, steps, unfinished, .. } in outcomes {
+    for Outcome { driver, ending, steps, unfinished, notes, .. } in outcomes {
         let failed = steps.iter().filter(|step| step.state == StepState::Failed).count();
         page.paragraph().line(match ending {
             Ending::Planned | Ending::Done => format!("Done for {driver}."),
@@ -220,6 +232,7 @@ fn draw_endings(Outcomes { outcomes }: &Outcomes, page: &mut Page) {
         page.list(
             "These keep a finalizer of Hawser's. Run hawser uninstall or hawser upgrade rollback again once they have settled:",
             unfinished.iter().map(|work| format!("{}: {}", work.object, work.what)),
-        );
+);
+        page.list("Notes:", notes);
     }
 }

@@ -67,6 +67,7 @@ pub(crate) struct Elector {
     predecessor: Predecessor,
     /// As of the last round.
     is_finishing: bool,
+    awaits_upgrade: bool,
 }
 
 impl Elector {
@@ -83,6 +84,7 @@ impl Elector {
             unanswered_at: None,
             predecessor: Predecessor::None,
             is_finishing: false,
+            awaits_upgrade: settings.await_upgrade,
             sidecar_namespaces: settings.sidecar_namespaces.clone(),
         }
     }
@@ -137,9 +139,9 @@ impl Elector {
             Setback::Held { holder, .. } if is_replica(holder) => (lasted > self.duration * 2)
                 .then_some("That is another Hawser: stop it, or give both the same --lease-namespace"),
             Setback::Held { .. } => Some(
-                "Stop the vendor's controller; if the lease is not one of its own, delete it and set --sidecar-namespaces",
+                "Stop the vendor's controller, as hawser upgrade apply does; if the lease is not one of its own, delete it and set --sidecar-namespaces",
             ),
-            Setback::StoodDown => Some("Run hawser upgrade apply if it is to act again"),
+            Setback::StoodDown => Some("Run hawser upgrade apply when it is to act"),
             Setback::Api(_) | Setback::Lapsed => None,
         }
     }
@@ -165,7 +167,10 @@ impl Elector {
                 }
                 Ok(Err(end @ (Setback::Held { .. } | Setback::StoodDown))) => return end,
                 Ok(Err(setback)) => {
-                    tracing::warn!(lease = self.names.own_lease, "{setback}");
+                    // An order is such a write, and the next round reads it.
+                    if !matches!(&setback, Setback::Api(error) if error.is_conflict()) {
+                        tracing::warn!(lease = self.names.own_lease, "{setback}");
+                    }
                     pause = POLL.min(self.duration / 10);
                 }
                 Err(_) => return Setback::Lapsed,
@@ -183,6 +188,8 @@ impl Elector {
     /// A released lease tells the next leader that no change is still on its way. While one may be, the leases
     /// are left to expire.
     pub(crate) async fn release(&mut self, read_lag: Duration) {
+        // Forgotten either way: a stale copy would hide from the next term how long a new holder has been gone.
+        let mut keys: Vec<_> = std::mem::take(&mut self.held).into_keys().collect();
         if self.unanswered_at.is_some_and(|at| at.elapsed() < read_lag) {
             tracing::warn!(
                 lease = self.names.own_lease,
@@ -190,7 +197,6 @@ impl Elector {
             );
             return;
         }
-        let mut keys: Vec<_> = std::mem::take(&mut self.held).into_keys().collect();
         keys.sort_by_key(|key| key.name == self.names.own_lease);
         for key in keys {
             if let Err(error) = self.vacate(&key).await {
@@ -209,7 +215,10 @@ impl Elector {
         let key = Key::new(&self.namespace, &self.names.own_lease);
         let own = match self.held.get(&key) {
             Some(lease) => lease.clone(),
-            None => timely(self.api(&key).get_opt(&key.name)).await?.unwrap_or_else(|| blank(&key)),
+            None => match timely(self.api(&key).get_opt(&key.name)).await? {
+                Some(lease) => lease,
+                None => self.first_lease(&key).await?,
+            },
         };
         self.require_vacant(&own, None)?;
         if let Some(holder) = holder_of(&own).filter(|holder| *holder != self.identity) {
@@ -231,6 +240,19 @@ impl Elector {
             self.take(lease).await?;
         }
         Ok(())
+    }
+
+    /// A standby would otherwise take over, unchecked, when the vendor's pod next restarts.
+    async fn first_lease(&mut self, key: &Key) -> Result<Lease, Setback> {
+        let mut lease = blank(key);
+        if self.awaits_upgrade {
+            match self.vacant_sidecar_leases(Freshness::Latest).await {
+                Err(setback) if self.points_to_a_vendor(&setback) => StandDown::Stopped.put_on(&mut lease),
+                Err(setback @ Setback::Api(_)) => return Err(setback),
+                _ => {}
+            }
+        }
+        Ok(lease)
     }
 
     /// In whichever namespaces they are. One that exists nowhere belongs in ours.
