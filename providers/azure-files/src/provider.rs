@@ -6,7 +6,7 @@ use hawser_azure::{Config, ConfigError};
 use hawser_provider::{
     Account, AttachRules, Description, Disk, DiskId, DiskSpec, Driver, Error, InTree, MachineUpdates,
     Outline, Places, Plan, Policy, Provider, Ration, Secrets, Segment, SnapshotId, SnapshotRules,
-    SnapshotSpec, Volume,
+    SnapshotSpec, TagRules, Volume,
 };
 
 use crate::{
@@ -14,7 +14,7 @@ use crate::{
     handle::{Handle, SharePath, SnapshotPath},
     in_tree::AzureFileSource,
     key::Pin,
-    plan::{Blueprint, SnapshotPlan},
+    plan::{Blueprint, SnapshotPlan, marks},
     storage::{Manager, Storage},
 };
 
@@ -106,9 +106,24 @@ impl Provider for AzureFiles {
         Some(self)
     }
 
+    fn tag_rules(&self) -> Option<&dyn TagRules> {
+        Some(self)
+    }
+
     /// Each of two overlapping creates could choose another storage account.
     fn create_is_repeatable(&self) -> bool {
         false
+    }
+}
+
+impl TagRules for AzureFiles {
+    fn tag_key(&self, label: &str) -> Result<String, Error> {
+        marks::key_for_label(label)
+    }
+
+    /// Metadata is kept as HTTP headers, and an empty one might never be read back.
+    fn check_tag_value(&self, value: &str) -> Result<(), Error> {
+        if value.is_empty() { Err(Error::invalid("a share's metadata needs a value")) } else { Ok(()) }
     }
 }
 

@@ -28,7 +28,7 @@ pub mod shared {
         manager::{Answer, Request, Wire, mentions, presence, together},
         plan::{
             parameters::{attribute, check_keys, choice, count, overlaid, read},
-            tags::{CLUSTER_ID, CREATED_BY, expand, listed, merged},
+            tags::{CLUSTER_ID, CREATED_BY, Difference, expand, listed, merged},
         },
     };
 }

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use hawser_provider::{
     Account, AttachRules, Attachment, Description, Device, Disk, DiskId, DiskSpec, Driver, Error, ErrorClass,
     InTree, MachineId, MachineUpdates, NodeIdentity, Origin, Outline, Places, Plan, Policy, Properties,
-    Provider, Ration, Secrets, Segment, SnapshotId, SnapshotRules, SnapshotSpec, Source, Volume,
+    Provider, Ration, Secrets, Segment, SnapshotId, SnapshotRules, SnapshotSpec, Source, TagRules, Volume,
 };
 
 use crate::{
@@ -115,6 +115,21 @@ impl Provider for AzureDisk {
 
     fn snapshot_rules(&self) -> Option<&dyn SnapshotRules> {
         Some(self)
+    }
+
+    fn tag_rules(&self) -> Option<&dyn TagRules> {
+        Some(self)
+    }
+}
+
+impl TagRules for AzureDisk {
+    fn tag_key(&self, label: &str) -> Result<String, Error> {
+        plan::tags::key_for_label(label)
+    }
+
+    /// Azure takes every value that a label can have.
+    fn check_tag_value(&self, _value: &str) -> Result<(), Error> {
+        Ok(())
     }
 }
 

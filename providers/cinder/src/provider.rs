@@ -5,13 +5,13 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use hawser_provider::{
     Account, AttachRules, Attachment, Description, Device, Disk, DiskId, DiskSpec, Driver, Error, InTree,
     MachineId, MachineUpdates, NodeIdentity, Outline, Places, Plan, Policy, Properties, Provider, Ration,
-    Secrets, Segment, SnapshotId, SnapshotRules, SnapshotSpec, Source, Volume,
+    Secrets, Segment, SnapshotId, SnapshotRules, SnapshotSpec, Source, TagRules, Volume,
 };
 use hawser_provider_common::{ConfigError, Reloading};
 
 use crate::{
     Config,
-    account::{Clouds, Project},
+    account::{Clouds, Project, key_for_label},
     ids::Uuid,
     in_tree::InTreeCinder,
     plan::{self, AFFINITY, ANTI_AFFINITY, Order, SnapshotOrder, Zoning},
@@ -130,6 +130,10 @@ impl Provider for Cinder {
         Some(self)
     }
 
+    fn tag_rules(&self) -> Option<&dyn TagRules> {
+        Some(self)
+    }
+
     fn create_is_repeatable(&self) -> bool {
         false
     }
@@ -160,6 +164,17 @@ impl AttachRules for Cinder {
     /// The name is Nova's guess, and nodes go by the serial. So a volume that comes back under another has not moved.
     fn published_device(&self, _published: &Properties) -> Option<Device> {
         None
+    }
+}
+
+impl TagRules for Cinder {
+    fn tag_key(&self, label: &str) -> Result<String, Error> {
+        key_for_label(label)
+    }
+
+    /// Cinder takes every value that a label can have.
+    fn check_tag_value(&self, _value: &str) -> Result<(), Error> {
+        Ok(())
     }
 }
 

@@ -36,12 +36,14 @@ pub(super) struct Gateway {
     pub(super) events: Mutex<Vec<Value>>,
     /// The reply to the next POST to a path with one of these endings is lost.
     pub(super) doomed: Mutex<Vec<&'static str>>,
+    /// Another writer adds this to a volume's metadata just before the next request that replaces it.
+    pub(super) rival_metadata: Mutex<Option<Value>>,
 }
 
 impl Gateway {
     pub(super) fn new(http: reqwest::Client) -> Arc<Self> {
-        let (servers, events, doomed) = Default::default();
-        Arc::new(Self { http, cinder: OnceLock::new(), servers, events, doomed })
+        let (servers, events, doomed, rival_metadata) = Default::default();
+        Arc::new(Self { http, cinder: OnceLock::new(), servers, events, doomed, rival_metadata })
     }
 
     pub(super) fn routes(self: &Arc<Self>) -> Router {
@@ -92,6 +94,13 @@ async fn forward(
     let url = uri.to_string().replacen("/volume", &gateway.cinder.get().unwrap().0, 1);
     let is_lost = method == Method::POST
         && gateway.doomed.lock().extract_if(.., |end| uri.path().ends_with(*end)).count() > 0;
+    let rival = gateway.rival_metadata.lock().take_if(|_| method == Method::PUT);
+    if let Some((metadata, (_, path))) = rival.zip(uri.path().split_once("/volumes/")) {
+        gateway
+            .ask_cinder(Method::POST, &format!("volumes/{path}"), json!({"metadata": metadata}))
+            .await
+            .unwrap();
+    }
     let reply = gateway.http.request(method, url).headers(headers).body(body).send().await.unwrap();
     if is_lost {
         return Body::from_stream(futures::stream::iter([Err::<Bytes, _>("lost")])).into_response();

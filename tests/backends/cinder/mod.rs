@@ -15,7 +15,7 @@ use hawser_controller::{
 use hawser_local_cluster::{PATIENCE, Process};
 use hawser_mock_apiserver::Kind;
 use hawser_mock_cloud::openstack::{Config, OpenStack, PASSWORD, cloud_conf};
-use hawser_provider::{Call, DiskId, Owner, Premises, Presence, Provider};
+use hawser_provider::{Call, DiskId, Owner, Premises, Presence, Provider, Reply};
 use http::Method;
 use serde_json::{Value, json};
 use tokio::runtime::Builder;
@@ -131,6 +131,7 @@ async fn copies_after_lost_replies(world: &World, node: &Node) {
     }
     a_read_of_many_pages(world, &[&volume, &copies[0], &copies[1]]).await;
     a_stocktaking(world, &volume, &handle).await;
+    tags_come_and_go(world, &volume).await;
 
     world.detach(&attachment).await;
     world.delete_claim(&volume.claim);
@@ -167,6 +168,38 @@ async fn a_stocktaking(world: &World, volume: &Volume, snapshot: &str) {
     assert_eq!((disk.made_for.as_deref(), disk.item.attachments.len()), (Some("default/source"), 1));
     let [copy] = &stock.snapshots[..] else { panic!("{stock:?}") };
     assert_eq!((copy.item.id.as_str(), &copy.owner, copy.created.is_some()), (snapshot, &disk.owner, true));
+}
+
+async fn tags_come_and_go(world: &World, volume: &Volume) {
+    let account = (world.setup.providers)()[0].account(&world.secrets()).unwrap();
+    let (tagger, disk) = (account.tagger().unwrap(), DiskId::new(&*volume.handle));
+    let mut expected = world.cloud.volume(&volume.handle)["metadata"].take();
+    for changes in [
+        json!({"team": "blue", "example.com/cost-centre": "42", "empty": ""}),
+        json!({"team": "green", "example.com/cost-centre": null}),
+        json!({"team": null, "empty": null}),
+    ] {
+        let asked = serde_json::from_value(changes.clone()).unwrap();
+        for reply in [Reply::Accepted, Reply::AlreadySo] {
+            assert_eq!(tagger.retag(Call::UNPACED, &disk, &asked).await, Ok(reply), "{changes}");
+        }
+        let metadata = expected.as_object_mut().unwrap();
+        metadata.extend(changes.as_object().unwrap().clone());
+        metadata.retain(|_, value| !value.is_null());
+        assert_eq!(world.cloud.volume(&volume.handle)["metadata"], expected);
+    }
+    a_stale_removal_is_refused(world, volume).await;
+}
+
+async fn a_stale_removal_is_refused(world: &World, volume: &Volume) {
+    let account = (world.setup.providers)()[0].account(&world.secrets()).unwrap();
+    let (tagger, disk) = (account.tagger().unwrap(), DiskId::new(&*volume.handle));
+    let team = |value: Option<&str>| [("team".into(), value.map(Into::into))].into();
+    tagger.retag(Call::UNPACED, &disk, &team(Some("blue"))).await.unwrap();
+    *world.cloud.gateway.rival_metadata.lock() = Some(json!({"backup": "daily"}));
+    let error = tagger.retag(Call::UNPACED, &disk, &team(None)).await.unwrap_err();
+    assert!(error.cause.contains("412"), "{error}");
+    assert_eq!(world.cloud.volume(&volume.handle)["metadata"]["backup"], "daily");
 }
 
 /// The last is C08: Cinder accepts the volume, and its scheduler then finds no place for it.

@@ -9,13 +9,13 @@ use std::{sync::Arc, time::Duration};
 
 use hawser_azure::AzureDisk;
 use hawser_mock_cloud::arm::{
-    Arm, Call, Config, Delays, Error, Fault, FaultHandle, NewDisk, Paging, Server, Vm,
+    self as simulator, Arm, Call, Config, Delays, Error, Fault, FaultHandle, NewDisk, Paging, Server, Vm,
 };
-use hawser_provider::Provider;
+use hawser_provider::{Power, Properties, Provider};
 use serde_json::{Value, json};
 
 use crate::{
-    adapter::{Adapter, Attaches, Copies, DELAY, Migrates, Step, StocksOut, Tunes},
+    adapter::{Adapter, Attaches, Copies, DELAY, Migrates, PowersOff, Step, StocksOut, Tags, Tunes},
     world::{Cloud, Node, clouds::arm},
 };
 
@@ -25,7 +25,7 @@ const UPDATE_VM: &str = "VirtualMachineScaleSetVMs.AttachDetachDataDisks";
 
 #[test]
 fn conforms() {
-    crate::cases::Cases::<Arm>::all().finish();
+    crate::cases::Cases::<Arm>::all().failover().tags().finish();
 }
 
 impl Adapter for Arm {
@@ -153,6 +153,24 @@ impl Attaches for Arm {
 
     fn unplug(&self, handle: &str, machine: &str) {
         self.detach_disk(handle, &arm::vm(self, machine).unwrap().id).unwrap();
+    }
+}
+
+impl PowersOff for Arm {
+    fn set_power(&self, machine: &str, power: Power) {
+        let power = match power {
+            Power::Running => simulator::Power::Running,
+            Power::Off => simulator::Power::Deallocated,
+            Power::Asleep => simulator::Power::Hibernated,
+            Power::Uncertain => simulator::Power::Stopping,
+        };
+        Self::set_power(self, &arm::vm(self, machine).unwrap().id, power).unwrap();
+    }
+}
+
+impl Tags for Arm {
+    fn tags_of(&self, handle: &str) -> Properties {
+        Self::disk(self, handle).unwrap().tags
     }
 }
 

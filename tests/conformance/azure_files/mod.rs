@@ -5,6 +5,7 @@ mod credentials;
 mod input;
 mod inventory;
 mod shares;
+mod tags;
 
 use std::{sync::Arc, time::Duration};
 
@@ -14,11 +15,11 @@ use hawser_mock_cloud::{
     server::Server,
     storage_accounts::{Config, Delays, Share, StorageAccounts},
 };
-use hawser_provider::Provider;
+use hawser_provider::{Properties, Provider};
 use serde_json::{Value, json};
 
 use crate::{
-    adapter::{Adapter, Copies, DELAY, Migrates, Step},
+    adapter::{Adapter, Copies, DELAY, Migrates, Step, Tags},
     cases::Cases,
     world::{
         Claim, Volume,
@@ -33,7 +34,7 @@ const CREATE_SHARE: &str = "FileShares.Create";
 
 #[test]
 fn conforms() {
-    Cases::<StorageAccounts>::basic().in_tree().snapshots().dependent_snapshots().finish();
+    Cases::<StorageAccounts>::basic().in_tree().snapshots().dependent_snapshots().tags().finish();
 }
 
 fn azure_json(endpoint: &str) -> Value {
@@ -143,6 +144,12 @@ impl Copies for StorageAccounts {
 
     fn origin_of(&self, _handle: &str) -> Option<String> {
         None
+    }
+}
+
+impl Tags for StorageAccounts {
+    fn tags_of(&self, handle: &str) -> Properties {
+        azure_files::share(self, handle).unwrap().metadata
     }
 }
 

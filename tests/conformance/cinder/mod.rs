@@ -4,6 +4,7 @@ mod attachments;
 mod audit;
 mod input;
 mod logins;
+mod tags;
 mod tls;
 mod volumes;
 
@@ -13,14 +14,14 @@ use hawser_cinder::{Cinder, Options};
 use hawser_mock_cloud::{
     calls::Call,
     faults::{Fault, FaultHandle},
-    openstack::{Config, Mishap, OpenStack, cloud_conf},
+    openstack::{self, Config, Mishap, OpenStack, cloud_conf},
     server::Server,
 };
-use hawser_provider::Provider;
+use hawser_provider::{Power, Properties, Provider};
 use serde_json::{Value, json};
 
 use crate::{
-    adapter::{Adapter, Attaches, Copies, DELAY, Migrates, Step, StocksOut, setup},
+    adapter::{Adapter, Attaches, Copies, DELAY, Migrates, PowersOff, Step, StocksOut, Tags, setup},
     cases::Cases,
     world::{Cloud, clouds::cinder::PV_NAME},
 };
@@ -36,7 +37,7 @@ const LOG_IN: &str = "tokens.create";
 
 #[test]
 fn conforms() {
-    let disks = Cases::<OpenStack>::basic().attaching().stock_outs().in_tree().inline();
+    let disks = Cases::<OpenStack>::basic().attaching().stock_outs().in_tree().inline().failover().tags();
     disks.snapshots().restores_in_place(20).dependent_snapshots().clones().in_tree_snapshots().finish();
 }
 
@@ -168,6 +169,24 @@ impl Attaches for OpenStack {
 
     fn unplug(&self, handle: &str, machine: &str) {
         OpenStack::unplug(self, handle, machine).unwrap();
+    }
+}
+
+impl PowersOff for OpenStack {
+    fn set_power(&self, machine: &str, power: Power) {
+        let power = match power {
+            Power::Running => openstack::Power::Active,
+            Power::Off => openstack::Power::Shutoff,
+            Power::Asleep => openstack::Power::Suspended,
+            Power::Uncertain => openstack::Power::PoweringOn,
+        };
+        Self::set_power(self, machine, power).unwrap();
+    }
+}
+
+impl Tags for OpenStack {
+    fn tags_of(&self, handle: &str) -> Properties {
+        self.volume(handle).unwrap().metadata
     }
 }
 

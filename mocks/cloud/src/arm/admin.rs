@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::error::{Error, Result};
-use super::{Arm, NewDisk, NewVm};
+use super::{Arm, NewDisk, NewVm, Power};
 
 pub(super) fn routes(arm: Arm) -> Router {
     Router::new()
@@ -38,6 +38,7 @@ async fn add_vm(State(arm): State<Arm>, Json(new): Json<NewVm>) -> Result<Json<V
 enum Change {
     ReplaceVm { vm: String },
     DeleteVm { vm: String },
+    SetPower { vm: String, power: Power },
     Create { name: String, zone: Option<String>, size_gib: u32 },
     Attach { disk: String, vm: String, lun: Option<u32> },
     Detach { disk: String, vm: String },
@@ -54,6 +55,7 @@ async fn change_world(State(arm): State<Arm>, Json(change): Json<Change>) -> Res
     match change {
         Change::ReplaceVm { vm } => arm.replace_vm(&vm).map(drop),
         Change::DeleteVm { vm } => arm.delete_vm(&vm),
+        Change::SetPower { vm, power } => arm.set_power(&vm, power),
         Change::Create { name, zone, size_gib } => {
             arm.create_disk(NewDisk::new(name, zone.as_deref(), size_gib)).map(drop)
         }

@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::data_disks::{self, Attach};
 use super::error::{Error, Result, ensure};
-use super::model::{DataDiskState, Disk, Provisioning, Shape, Snapshot, Tags, Vm, VmKind, key};
+use super::model::{DataDiskState, Disk, Power, Provisioning, Shape, Snapshot, Tags, Vm, VmKind, key};
 use super::throttle::Throttle;
 use super::world::{ScaleSet, World, guid};
 use super::{Arm, Config, Delays, Overlap, Paging, Rates, Staleness, disks, render, sizes, skus, snapshots};
@@ -107,6 +107,7 @@ impl Arm {
             location: world.config.location.clone(),
             zone: new.zone,
             ultra_ssd: new.ultra_ssd,
+            power: Power::Running,
             provisioning: Provisioning::Succeeded,
             failure: None,
             data_disks: Vec::new(),
@@ -125,10 +126,23 @@ impl Arm {
     pub fn replace_vm(&self, id: &str) -> Result<Vm> {
         let world = &mut self.lock().world;
         let old = remove_vm(world, id)?;
-        let vm =
-            Vm { vm_id: guid(&mut world.rng), provisioning: Provisioning::Succeeded, failure: None, ..old };
+        let vm = Vm {
+            vm_id: guid(&mut world.rng),
+            power: Power::Running,
+            provisioning: Provisioning::Succeeded,
+            failure: None,
+            ..old
+        };
         data_disks::store(world, vm.clone());
         Ok(vm)
+    }
+
+    /// Its disks stay attached.
+    pub fn set_power(&self, id: &str, power: Power) -> Result<()> {
+        let world = &mut self.lock().world;
+        let vm = Vm { power, ..world.vm(id)?.clone() };
+        data_disks::store(world, vm);
+        Ok(())
     }
 
     /// Its disks come free, or go with it if their `deleteOption` says so.

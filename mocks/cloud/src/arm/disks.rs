@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 
 use super::checks::{check_name, check_tags, keep_settings};
 use super::error::{Error, Result, ensure};
-use super::model::{Background, Caching, Disk, Provisioning, Shape, Tags, key, last_segment};
+use super::model::{Background, Caching, Disk, Power, Provisioning, Shape, Tags, key, last_segment};
 use super::operations::Work;
 use super::origins::{self, Creation};
 use super::rations::Rationed;
@@ -109,7 +109,7 @@ pub(super) fn blank(
     })
 }
 
-fn id(world: &World, input: &Input) -> String {
+pub(super) fn id(world: &World, input: &Input) -> String {
     world.id_in(input, &format!("disks/{}", input.text("diskName")))
 }
 
@@ -220,7 +220,8 @@ fn check_change(world: &World, disk: &Disk, new: Shape) -> Result<()> {
             old.sku, new.sku
         ))
     );
-    let Some(vm) = disk.managed_by.first() else { return Ok(()) };
+    let is_allocated = |id: &&String| world.vm(id).is_ok_and(|vm| vm.power != Power::Deallocated);
+    let Some(vm) = disk.managed_by.iter().find(is_allocated) else { return Ok(()) };
     ensure!(
         new.sku == old.sku && new.max_shares == old.max_shares,
         Error::not_allowed(format!(

@@ -27,6 +27,7 @@ mod routes;
 mod sizes;
 mod skus;
 mod snapshots;
+mod tags;
 #[cfg(test)]
 mod tests;
 pub(crate) mod throttle;
@@ -38,8 +39,8 @@ pub use self::controls::{NewDisk, NewVm};
 pub use self::error::Error;
 use self::front::Front;
 pub use self::model::{
-    Background, Caching, Content, DataDisk, DataDiskState, Disk, Provisioning, Shape, Snapshot, Tags, Vm,
-    VmKind,
+    Background, Caching, Content, DataDisk, DataDiskState, Disk, Power, Provisioning, Shape, Snapshot, Tags,
+    Vm, VmKind,
 };
 pub use self::program::Program;
 pub use crate::bucket::Rate;

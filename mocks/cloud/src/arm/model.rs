@@ -162,10 +162,24 @@ pub struct Vm {
     /// A zone's number.
     pub zone: Option<String>,
     pub ultra_ssd: bool,
+    pub power: Power,
     pub provisioning: Provisioning,
     /// Why the last update failed.
     pub failure: Option<Error>,
     pub data_disks: Vec<DataDisk>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Power {
+    Starting,
+    Running,
+    Stopping,
+    Stopped,
+    Deallocating,
+    Deallocated,
+    /// Shows as deallocated, with a further status.
+    Hibernated,
 }
 
 impl Vm {

@@ -4,7 +4,7 @@ use serde_json::{Map, Value, json};
 
 use super::error::Error;
 use super::model::{
-    Background, DataDisk, DataDiskState, Disk, Provisioning, Snapshot, Vm, VmKind, last_segment,
+    Background, DataDisk, DataDiskState, Disk, Power, Provisioning, Snapshot, Vm, VmKind, last_segment,
     respell_group,
 };
 use super::snapshots::FIRST_WITH_INSTANT_ACCESS;
@@ -35,7 +35,7 @@ pub(super) fn disk(world: &World, disk: &Disk) -> Value {
             "diskIOPSReadWrite": shape.iops,
             "diskMBpsReadWrite": shape.mbps,
             "maxShares": (shape.max_shares > 1).then_some(shape.max_shares),
-            "diskState": if owners.is_empty() { "Unattached" } else { "Attached" },
+            "diskState": disk_state(world, disk),
             "provisioningState": disk.provisioning,
             "timeCreated": disk.created_at,
             "uniqueId": disk.unique_id,
@@ -43,6 +43,16 @@ pub(super) fn disk(world: &World, disk: &Disk) -> Value {
         },
     });
     with_settings(value, &disk.settings)
+}
+
+fn disk_state(world: &World, disk: &Disk) -> &'static str {
+    let all_are = |power| disk.managed_by.iter().all(|id| world.vm(id).is_ok_and(|vm| vm.power == power));
+    match &disk.managed_by[..] {
+        [] => "Unattached",
+        _ if all_are(Power::Deallocated) => "Reserved",
+        _ if all_are(Power::Hibernated) => "Frozen",
+        _ => "Attached",
+    }
 }
 
 pub(super) fn snapshot(world: &World, snapshot: &Snapshot, api_version: &str) -> Value {
@@ -132,6 +142,9 @@ pub(super) fn vm(world: &World, vm: &Vm, expand: bool) -> Value {
             "instanceView": expand.then(|| instance_view(vm)),
         },
     });
+    if vm.power == Power::Hibernated {
+        value["properties"]["additionalCapabilities"]["hibernationEnabled"] = json!(true);
+    }
     match &vm.kind {
         VmKind::Standalone => {}
         VmKind::AvailabilitySet(name) => {
@@ -186,8 +199,14 @@ pub(super) fn instance_view(vm: &Vm) -> Value {
         let status = if entry.state == DataDiskState::Attached { &settled } else { &current };
         json!({ "name": last_segment(&entry.disk_id), "statuses": [status] })
     }));
-    let power = json!({ "code": "PowerState/running", "level": "Info", "displayStatus": "VM running" });
-    json!({ "computerName": vm.node_name, "disks": disks, "statuses": [current, power] })
+    let info = |kind: &str, state: &str| json!({ "code": format!("{kind}/{state}"), "level": "Info", "displayStatus": format!("VM {}", state.to_lowercase()) });
+    let statuses = match vm.power {
+        Power::Hibernated => {
+            vec![current, info("PowerState", "deallocated"), info("HibernationState", "Hibernated")]
+        }
+        power => vec![current, info("PowerState", &format!("{power:?}").to_lowercase())],
+    };
+    json!({ "computerName": vm.node_name, "disks": disks, "statuses": statuses })
 }
 
 fn status(state: Provisioning, failure: Option<&Error>) -> Value {

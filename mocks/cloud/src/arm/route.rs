@@ -9,6 +9,7 @@ const DISK_VERSIONS: &[&str] =
 const VM_VERSIONS: &[&str] =
     &["2023-09-01", "2024-03-01", "2024-07-01", "2024-11-01", "2025-04-01", "2025-11-01", "2026-04-01"];
 const STORAGE_VERSIONS: &[&str] = &["2023-05-01", "2024-01-01", "2025-01-01", "2025-06-01", "2026-09-01"];
+const TAG_VERSIONS: &[&str] = &["2019-10-01", "2021-04-01", "2022-09-01", "2024-03-01"];
 
 pub(crate) const SIGN_IN: (&str, &str) = ("/{tenant}", "oauth2/v2.0/token");
 
@@ -60,6 +61,9 @@ impl<W> Route<W> {
 
     /// What a role must allow, such as `Microsoft.Compute/disks/write`.
     pub(super) fn permission(&self) -> String {
+        if self.is_tags() {
+            return "Microsoft.Resources/tags/write".into();
+        }
         let verb = match self.method {
             "GET" => "read",
             "DELETE" => "delete",
@@ -67,6 +71,10 @@ impl<W> Route<W> {
             _ => "write",
         };
         format!("{}/{}/{verb}", self.scope.rsplit('/').next().unwrap_or_default(), self.resource_type())
+    }
+
+    fn is_tags(&self) -> bool {
+        self.action.starts_with("Tags.")
     }
 
     fn is_storage(&self) -> bool {
@@ -85,7 +93,13 @@ impl<W> Route<W> {
         })?;
         let is_disk = self.action.starts_with("Disk") || self.action.starts_with("Snapshot");
         let compute = if is_disk { DISK_VERSIONS } else { VM_VERSIONS };
-        let known = if self.is_storage() { STORAGE_VERSIONS } else { compute };
+        let known = if self.is_storage() {
+            STORAGE_VERSIONS
+        } else if self.is_tags() {
+            TAG_VERSIONS
+        } else {
+            compute
+        };
         ensure!(known.contains(&version), {
             let (kind, known) = (self.resource_type(), known.join(", "));
             let message = format!(

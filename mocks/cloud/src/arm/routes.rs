@@ -3,7 +3,7 @@
 use super::route::{Route, SIGN_IN, route};
 use super::throttle::Policy::*;
 use super::world::World;
-use super::{auth, disks, operations, snapshots, vms};
+use super::{auth, disks, operations, snapshots, tags, vms};
 
 const GROUP: &str =
     "/subscriptions/{subscriptionId}/resourceGroups/{resourceGroupName}/providers/Microsoft.Compute";
@@ -23,6 +23,8 @@ pub(super) static ROUTES: &[Route<World>] = &[
     route("Disks.Get", "GET", DISK, ReadDisk, disks::get),
     route("Disks.ListByResourceGroup", "GET", (GROUP, "disks"), ReadDisk, disks::list),
     route("Disks.List", "GET", (ALL, "disks"), ReadDisk, disks::list),
+    route("Tags.UpdateAtScope", "PATCH",
+        (GROUP, "disks/{diskName}/providers/Microsoft.Resources/tags/default"), WriteDisk, tags::patch),
     route("Snapshots.CreateOrUpdate", "PUT", SNAPSHOT, WriteDisk, snapshots::put),
     route("Snapshots.Delete", "DELETE", SNAPSHOT, WriteDisk, snapshots::delete),
     route("Snapshots.Get", "GET", SNAPSHOT, ReadDisk, snapshots::get),

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::config::Overlap;
 use super::data_disks::{self, Attach};
 use super::error::{Error, Result, ensure};
-use super::model::{Caching, Vm, key, last_segment};
+use super::model::{Caching, Power, Vm, key, last_segment};
 use super::request::{Input, Reply};
 use super::world::{ScaleSet, World};
 use super::{paging, render, sizes};
@@ -165,6 +165,10 @@ impl Entry {
 /// A copy of the VM to change, so that a refused update changes nothing.
 fn draft(world: &World, input: &Input) -> Result<Vm> {
     let vm = named(world, input)?;
+    ensure!(
+        vm.power != Power::Hibernated,
+        Error::not_allowed("The disks of a hibernated VM cannot be changed.")
+    );
     ensure!(
         world.config.overlap == Overlap::Preempt || world.operations.running(&vm.id).is_none(),
         Error::concurrent()

@@ -3,7 +3,7 @@
 use super::OpenStack;
 use super::config::{Config, DEFAULT_TYPE};
 use super::error::{Error, Result};
-use super::model::{Mishap, Server, Snapshot, Volume};
+use super::model::{Mishap, Power, Server, Snapshot, Volume};
 
 impl OpenStack {
     pub fn volumes(&self) -> Vec<Volume> {
@@ -34,13 +34,24 @@ impl OpenStack {
         let id = world.uuid();
         world.servers.insert(
             id.clone(),
-            Server { id: id.clone(), zone: zone.into(), is_shelved: false, mappings: Vec::new() },
+            Server {
+                id: id.clone(),
+                zone: zone.into(),
+                is_shelved: false,
+                power: Power::Active,
+                mappings: Vec::new(),
+            },
         );
         Ok(id)
     }
 
     pub fn shelve(&self, id: &str) -> Result<()> {
         self.lock().world.server(id).map(|server| server.is_shelved = true)
+    }
+
+    /// Its volumes stay attached.
+    pub fn set_power(&self, id: &str, power: Power) -> Result<()> {
+        self.lock().world.server(id).map(|server| server.power = power)
     }
 
     /// Its volumes are detached.

@@ -11,7 +11,8 @@ use serde_json::Value;
 use super::config::Config;
 use super::error::{Error, Result};
 use super::keystone::SUBJECT_TOKEN;
-use super::request::{ROUTES, Request, text};
+use super::metadata::ETAG;
+use super::request::{ROUTES, Request};
 use super::world::World;
 use crate::agenda::Agenda;
 use crate::bucket::Buckets;
@@ -147,13 +148,16 @@ fn logged(request: &Request) -> BTreeMap<String, String> {
 fn respond(status: u16, result: Result<Value>) -> Response<Bytes> {
     let (status, mut body) =
         result.map_or_else(|error| (error.status, error.envelope()), |body| (status, body));
-    let token = body.as_object_mut().and_then(|fields| fields.remove(SUBJECT_TOKEN));
+    let lifted = [("x-subject-token", SUBJECT_TOKEN), ("etag", ETAG)]
+        .map(|(header, field)| (header, body.as_object_mut().and_then(|fields| fields.remove(field))));
     let mut response = Response::new(if body.is_null() { Bytes::new() } else { body.to_string().into() });
     *response.status_mut() = StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
     let headers = response.headers_mut();
     headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-    if let Some(token) = token.and_then(|token| HeaderValue::from_str(text(&token)).ok()) {
-        headers.insert("x-subject-token", token);
+    for (header, value) in lifted {
+        if let Some(value) = value.and_then(|value| HeaderValue::from_str(value.as_str()?).ok()) {
+            headers.insert(header, value);
+        }
     }
     // Cinder sends it with a refusal for quota.
     if status == 413 {

@@ -8,6 +8,7 @@ mod controls;
 mod error;
 mod front;
 mod keystone;
+mod metadata;
 mod model;
 mod nova;
 mod paging;
@@ -23,7 +24,7 @@ pub use self::config::{
 };
 pub use self::error::Error;
 use self::front::Front;
-pub use self::model::{Attachment, Mapping, Mishap, Server, Snapshot, Volume};
+pub use self::model::{Attachment, Mapping, Mishap, Power, Server, Snapshot, Volume};
 pub use self::program::Program;
 use crate::simulator::Simulator;
 

@@ -34,7 +34,20 @@ pub struct Server {
     pub id: String,
     pub zone: String,
     pub is_shelved: bool,
+    /// While it is not shelved.
+    pub power: Power,
     pub mappings: Vec<Mapping>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Power {
+    Active,
+    Shutoff,
+    /// Still `SHUTOFF`, with a task.
+    PoweringOn,
+    Paused,
+    Suspended,
 }
 
 /// Nova's record of a volume on a server.

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::config::MULTIATTACH_TYPE;
 use super::error::{Error, Result};
-use super::model::{Attachment, Mapping, Server};
+use super::model::{Attachment, Mapping, Power, Server};
 use super::paging::page;
 use super::request::{Request, text};
 use super::volumes::require_status;
@@ -58,6 +58,7 @@ pub(super) fn attach(world: &mut World, request: &Request) -> Result<Value> {
     if world.volume(volume)?.volume_type == MULTIATTACH_TYPE && request.version < 60 {
         return Err(Error::bad("Multiattach volumes need compute API version 2.60."));
     }
+    require_not_suspended(world.server(server)?, "attach_volume")?;
     let device = world.reserve(volume, server)?;
     world.begin(request.route.action, Change::Attach { server: server.into(), volume: volume.into() });
     Ok(json!({"volumeAttachment": {"id": volume, "volumeId": volume, "serverId": server, "device": device}}))
@@ -71,6 +72,7 @@ pub(super) fn detach(world: &mut World, request: &Request) -> Result<Value> {
             format!("Cannot 'detach_volume' instance {server} while it is in vm_state shelved"),
         ));
     }
+    require_not_suspended(world.server(server)?, "detach_volume")?;
     if world.server(server)?.mapping(id).is_none() {
         return Err(Error::new(404, format!("Instance {server} is not attached to volume {id}")));
     }
@@ -79,6 +81,16 @@ pub(super) fn detach(world: &mut World, request: &Request) -> Result<Value> {
     volume.status = "detaching";
     world.begin(request.route.action, Change::Detach { server: server.into(), volume: id.into() });
     Ok(Value::Null)
+}
+
+fn require_not_suspended(server: &Server, to: &str) -> Result<()> {
+    if server.power == Power::Suspended && !server.is_shelved {
+        return Err(Error::new(
+            409,
+            format!("Cannot '{to}' instance {} while it is in vm_state suspended", server.id),
+        ));
+    }
+    Ok(())
 }
 
 pub(super) fn get(world: &mut World, request: &Request) -> Result<Value> {
@@ -95,9 +107,20 @@ pub(super) fn list(world: &mut World, request: &Request) -> Result<Value> {
 
 fn render(server: &Server) -> Value {
     let volumes = Vec::from_iter(server.mappings.iter().map(|mapping| json!({"id": mapping.volume})));
+    let (status, power_state, task_state) = match server.power {
+        _ if server.is_shelved => ("SHELVED", 4, None),
+        Power::Active => ("ACTIVE", 1, None),
+        Power::Shutoff => ("SHUTOFF", 4, None),
+        Power::PoweringOn => ("SHUTOFF", 4, Some("powering-on")),
+        Power::Paused => ("PAUSED", 3, None),
+        // With libvirt its memory is in a file, and the domain is shut down.
+        Power::Suspended => ("SUSPENDED", 4, None),
+    };
     json!({
         "id": server.id,
-        "status": if server.is_shelved { "SHELVED" } else { "ACTIVE" },
+        "status": status,
+        "OS-EXT-STS:power_state": power_state,
+        "OS-EXT-STS:task_state": task_state,
         "image": {"id": "simulated"},
         "OS-EXT-AZ:availability_zone": server.zone,
         "os-extended-volumes:volumes_attached": volumes,

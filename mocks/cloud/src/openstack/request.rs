@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::config::PROJECT_ID;
 use super::error::{Error, Result};
 use super::world::World;
-use super::{keystone, nova, snapshots, volumes};
+use super::{keystone, metadata, nova, snapshots, volumes};
 
 /// `Null` is a reply with no body.
 type Handler = fn(&mut World, &Request) -> Result<Value>;
@@ -35,6 +35,9 @@ pub(super) const ROUTES: &[Route] = &[
     route("volumes.get", "GET volume/v3/volumes/{volume}", 200, volumes::get),
     route("volumes.extend", "POST volume/v3/volumes/{volume}/action", 202, volumes::extend),
     route("volumes.delete", "DELETE volume/v3/volumes/{volume}", 202, volumes::delete),
+    route("metadata.get", "GET volume/v3/volumes/{volume}/metadata", 200, metadata::get),
+    route("metadata.merge", "POST volume/v3/volumes/{volume}/metadata", 200, metadata::merge),
+    route("metadata.replace", "PUT volume/v3/volumes/{volume}/metadata", 200, metadata::replace),
     route("attachments.list", "GET volume/v3/attachments", 200, volumes::list_attachments),
     route("messages.list", "GET volume/v3/messages", 200, volumes::list_messages),
     route("zones.list", "GET volume/v3/os-availability-zone", 200, volumes::list_zones),
@@ -61,6 +64,7 @@ pub(super) struct Request {
     pub(super) query: Vec<(String, String)>,
     pub(super) token: String,
     pub(super) subject_token: String,
+    pub(super) if_match: String,
     /// The minor part of the microversion.
     pub(super) version: u32,
     /// `Null` unless it is JSON.
@@ -91,6 +95,7 @@ impl Request {
             query,
             token: header("X-Auth-Token").into(),
             subject_token: header("X-Subject-Token").into(),
+            if_match: header("If-Match").into(),
             version: version.unwrap_or(0),
             body: serde_json::from_slice(http.body()).unwrap_or_default(),
         })

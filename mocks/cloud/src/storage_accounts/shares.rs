@@ -207,6 +207,14 @@ fn checked(metadata: Tags) -> Result<Tags> {
             "The metadata specified is invalid. It has characters that are not permitted."
         )
     );
+    ensure!(
+        metadata.iter().map(|(name, value)| name.len() + value.len()).sum::<usize>() <= 8 << 10,
+        Error::new(
+            400,
+            "MetadataTooLarge",
+            "The size of the specified metadata exceeds the maximum size permitted."
+        )
+    );
     Ok(metadata)
 }
 

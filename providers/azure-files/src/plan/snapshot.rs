@@ -5,9 +5,6 @@ use hawser_provider::{Error, Properties, SnapshotSpec};
 
 use super::{data_plane_warning, marks};
 
-/// Azure's limit on names and values together.
-const MOST_METADATA_BYTES: usize = 8 << 10;
-
 pub(crate) struct SnapshotPlan {
     pub metadata: Properties,
     pub warnings: Vec<String>,
@@ -37,9 +34,7 @@ impl SnapshotPlan {
             }
             metadata.insert(key.into(), value.into());
         }
-        if metadata.iter().map(|(key, value)| key.len() + value.len()).sum::<usize>() > MOST_METADATA_BYTES {
-            return Err(Error::invalid("metadata is longer than Azure's limit of 8 KiB"));
-        }
+        marks::check_size(&metadata)?;
         Ok(Self { metadata, warnings: Vec::from_iter(data_plane_warning(&spec.parameters)?) })
     }
 }

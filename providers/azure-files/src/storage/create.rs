@@ -3,7 +3,7 @@
 use hawser_azure::shared::{CLUSTER_ID, mentions};
 use hawser_provider::{Call, Created, DiskSpec, Error, ErrorClass, Operation, OperationState};
 use reqwest::Method;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{
     Storage, actions,
@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     handle::{AccountPath, SharePath},
-    plan::{Blueprint, Sku, marks},
+    plan::{Blueprint, Sku},
 };
 
 /// The vendor's tag for an account that is to get no more shares.
@@ -214,10 +214,7 @@ impl Storage {
         if share.was_made_for(spec.name.as_str()) || !share.serves_one_volume() {
             return Ok(());
         }
-        let mut metadata = share.properties.metadata.unwrap_or_default();
-        metadata.insert(marks::SHARED.into(), "true".into());
-        let body = json!({"properties": {"metadata": metadata}});
-        self.manager.write(call, &actions::UPDATE_SHARE, (Method::PATCH, &place.resource()), &body).await
+        self.mark_as_shared(call, place, share.properties.metadata.unwrap_or_default()).await
     }
 }
 

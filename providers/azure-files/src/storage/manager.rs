@@ -25,10 +25,12 @@ const API: &str = "api-version=2024-01-01";
 pub(crate) struct Manager {
     pub home: Home,
     pub(super) wire: Wire,
-    /// Held while a share is made under a name that another volume could want.
+    /// Held while a share is made under a name that another volume could want, and while its metadata is replaced.
     pub(super) naming: futures::lock::Mutex<()>,
     /// The quota of each share's last resize that got no answer, and when that was.
     pub(super) unanswered_resizes: Mutex<BTreeMap<SharePath, (u32, Instant)>>,
+    /// When each share's last change of tags that got no answer was.
+    pub(super) unanswered_retags: Mutex<BTreeMap<SharePath, Instant>>,
     /// The names of each share's snapshots. They never change, and each takes a request to learn.
     pub(super) snapshot_names: Mutex<BTreeMap<SharePath, BTreeMap<Timestamp, String>>>,
 }
@@ -40,6 +42,7 @@ impl Manager {
             wire: Wire::new(config)?,
             naming: futures::lock::Mutex::default(),
             unanswered_resizes: Mutex::default(),
+            unanswered_retags: Mutex::default(),
             snapshot_names: Mutex::default(),
         })
     }

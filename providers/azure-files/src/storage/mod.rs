@@ -6,6 +6,7 @@ mod find;
 mod inventory;
 mod manager;
 mod records;
+mod retag;
 mod shares;
 mod snapshots;
 
@@ -15,7 +16,8 @@ use async_trait::async_trait;
 use hawser_azure::shared::{presence, together};
 use hawser_provider::{
     Account, AccountId, Attacher, Call, Concern, Created, Disk, DiskId, DiskName, DiskSpec, Error, Inventory,
-    MountKey, Operation, OperationState, Reading, Reply, Resizer, SecretName, Segment, Snapshotter, Volume,
+    MountKey, Operation, OperationState, Reading, Reply, Resizer, SecretName, Segment, Snapshotter, Tagger,
+    Volume,
 };
 
 pub(crate) use self::manager::Manager;
@@ -78,6 +80,10 @@ impl Account for Storage {
     }
 
     fn resizer(&self) -> Option<&dyn Resizer> {
+        Some(self)
+    }
+
+    fn tagger(&self) -> Option<&dyn Tagger> {
         Some(self)
     }
 

@@ -23,6 +23,16 @@ impl Storage {
         Ok(self.manager.share(call, &path).await?.map(|share| (path, share)))
     }
 
+    pub(super) async fn existing(
+        &self,
+        call: Call<'_>,
+        id: &DiskId,
+    ) -> Result<(SharePath, ShareRecord), Error> {
+        self.read(call, id)
+            .await?
+            .ok_or_else(|| Error::new(ErrorClass::NotFound, format!("Azure has no share {id}")))
+    }
+
     pub(super) async fn disk(&self, call: Call<'_>, id: &DiskId) -> Result<Option<Disk>, Error> {
         Ok(self.read(call, id).await?.map(|(_, share)| share.to_disk(id.clone())))
     }
@@ -73,8 +83,7 @@ impl Storage {
 impl Resizer for Storage {
     async fn resize(&self, call: Call<'_>, disk: &DiskId, size: Size) -> Result<Reply, Error> {
         let gib = Sku::ROOMIEST.gib(size)?;
-        let (path, share) = (self.read(call, disk).await?)
-            .ok_or_else(|| Error::new(ErrorClass::NotFound, format!("Azure has no share {disk}")))?;
+        let (path, share) = self.existing(call, disk).await?;
         if share.properties.share_quota >= gib {
             return Ok(Reply::AlreadySo);
         }

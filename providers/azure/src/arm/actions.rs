@@ -22,6 +22,7 @@ pub(super) const LIST_DISKS: Action = action("Disks.List", Read, READS);
 pub(super) const CREATE_DISK: Action = action("Disks.CreateOrUpdate", Change, WRITES);
 pub(super) const UPDATE_DISK: Action = action("Disks.Update", Change, WRITES);
 pub(super) const DELETE_DISK: Action = action("Disks.Delete", Change, DELETES);
+pub(super) const UPDATE_TAGS: Action = action("Tags.UpdateAtScope", Change, WRITES);
 pub(super) const GET_SNAPSHOT: Action = action("Snapshots.Get", Read, READS);
 pub(super) const LIST_SNAPSHOTS: Action = action("Snapshots.List", Read, READS);
 pub(super) const CREATE_SNAPSHOT: Action = action("Snapshots.CreateOrUpdate", Change, WRITES);

@@ -100,10 +100,6 @@ fn state_on(vm: &VmRecord, entry: &DataDisk) -> Option<AttachmentState> {
     }
 }
 
-/// The lower-cased rest of a status such as `ProvisioningState/failed/<code>`, and its message.
 fn provisioning(view: &InstanceView) -> Option<(String, &str)> {
-    view.statuses.iter().flatten().find_map(|status| {
-        let state = status.code.as_ref()?.to_lowercase().strip_prefix("provisioningstate/")?.to_owned();
-        Some((state, status.message.as_deref().unwrap_or_default()))
-    })
+    view.status("provisioningstate/")
 }

@@ -8,7 +8,9 @@ mod models;
 mod modify;
 mod operations;
 mod origin;
+mod power;
 mod read;
+mod retag;
 mod sdk;
 mod snapshot_record;
 mod snapshots;
@@ -19,8 +21,8 @@ use std::{collections::BTreeMap, fmt::Display, sync::Arc};
 use async_trait::async_trait;
 use hawser_provider::{
     Account, AccountId, Attacher, Call, Change, Created, Disk, DiskId, DiskName, DiskSpec, Error, ErrorClass,
-    Inventory, Machine, MachineId, Modifier, Operation, OperationState, Reading, Reply, Resizer, Segment,
-    Snapshotter, Trimmer,
+    Inventory, Machine, MachineId, Modifier, Operation, OperationState, Power, Reading, Reply, Resizer,
+    Segment, Snapshotter, Tagger, Trimmer,
 };
 use parking_lot::Mutex;
 
@@ -111,6 +113,10 @@ impl Account for Arm {
         Some(self)
     }
 
+    fn tagger(&self) -> Option<&dyn Tagger> {
+        Some(self)
+    }
+
     fn inventory(&self) -> Option<&dyn Inventory> {
         Some(self)
     }
@@ -129,6 +135,16 @@ impl Attacher for Arm {
             machines.push(async move { self.machine(call, id, vm.known()?).await });
         }
         Ok(together(machines).await.into_iter().map(presence).collect())
+    }
+
+    /// One by one, since a list has no instance views and may lag.
+    async fn power(&self, call: Call<'_>, ids: &[MachineId]) -> Reading<Power> {
+        let gets = ids.iter().map(|id| self.get::<VmRecord>(call, id.as_str())).collect();
+        Ok(together(gets)
+            .await
+            .into_iter()
+            .map(|got| presence(got.map(|vm| vm.as_ref().map(power::of))))
+            .collect())
     }
 
     async fn update(&self, call: Call<'_>, machine: &MachineId, changes: &[Change]) -> Result<Reply, Error> {

@@ -216,6 +216,7 @@ pub(super) struct VmProperties {
     pub vm_id: Option<String>,
     provisioning_state: Option<String>,
     hardware_profile: Option<HardwareProfile>,
+    additional_capabilities: Option<Capabilities>,
     storage_profile: Option<StorageProfile>,
     pub instance_view: Option<InstanceView>,
 }
@@ -224,6 +225,12 @@ pub(super) struct VmProperties {
 #[serde(rename_all = "camelCase")]
 struct HardwareProfile {
     vm_size: Option<String>,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Capabilities {
+    hibernation_enabled: Option<bool>,
 }
 
 #[derive(Clone, Deserialize)]
@@ -269,6 +276,16 @@ pub(super) struct Status {
     pub message: Option<String>,
 }
 
+impl InstanceView {
+    /// The lower-cased rest of a status such as `ProvisioningState/failed/<code>`, and its message.
+    pub(super) fn status(&self, prefix: &str) -> Option<(String, &str)> {
+        self.statuses.iter().flatten().find_map(|status| {
+            let state = status.code.as_ref()?.to_lowercase().strip_prefix(prefix)?.to_owned();
+            Some((state, status.message.as_deref().unwrap_or_default()))
+        })
+    }
+}
+
 impl VmRecord {
     pub(super) fn has_storage(&self) -> bool {
         self.properties.storage_profile.is_some()
@@ -276,6 +293,17 @@ impl VmRecord {
 
     pub(super) fn is(&self, provisioning_state: &str) -> bool {
         is(&self.properties.provisioning_state, provisioning_state)
+    }
+
+    pub(super) fn can_hibernate(&self) -> bool {
+        self.properties
+            .additional_capabilities
+            .as_ref()
+            .is_some_and(|has| has.hibernation_enabled == Some(true))
+    }
+
+    pub(super) fn status(&self, prefix: &str) -> Option<String> {
+        Some(self.properties.instance_view.as_ref()?.status(prefix)?.0)
     }
 
     pub(super) fn size(&self) -> &str {

@@ -1,6 +1,6 @@
 //! The tags of disks and snapshots.
 
-use hawser_provider::{ClaimName, DiskSpec, Error, Properties, SnapshotSpec};
+use hawser_provider::{ClaimName, DiskSpec, Error, Properties, SnapshotSpec, TagChanges};
 
 use super::attribute;
 
@@ -18,6 +18,17 @@ pub(crate) const CLAIM_NAMESPACE: &str = "kubernetes.io-created-for-pvc-namespac
 pub(crate) const SNAPSHOT_NAME: &str = "kubernetes.io-created-for-snapshot-name";
 pub(crate) const SNAPSHOT_NAMESPACE: &str = "kubernetes.io-created-for-snapshot-namespace";
 
+/// The beginnings of the keys of Kubernetes, the vendor, Hawser, AKS and Azure.
+const RESERVED_PREFIXES: [&str; 8] = [
+    "kubernetes.io-",
+    "k8s-azure-",
+    "hawser.dev-",
+    "aks-managed",
+    "hidden-",
+    "microsoft",
+    "azure",
+    "windows",
+];
 const FORBIDDEN_IN_KEYS: &str = r"<>%&?\/";
 const MOST_TAGS: usize = 50;
 const LONGEST_KEY: usize = 512;
@@ -88,10 +99,67 @@ pub fn listed(
 /// `tags` with `more` laid over them.
 pub fn merged(mut tags: Properties, more: Properties) -> Result<Properties, Error> {
     more.into_iter().for_each(|(key, value)| set(&mut tags, &key, value));
+    check_count(&tags).map(|()| tags)
+}
+
+pub(crate) fn check_count(tags: &Properties) -> Result<(), Error> {
     if tags.len() > MOST_TAGS {
         return Err(Error::invalid(format!("tags makes {} in all; Azure allows {MOST_TAGS}", tags.len())));
     }
-    Ok(tags)
+    Ok(())
+}
+
+pub(crate) fn key_for_label(label: &str) -> Result<String, Error> {
+    let key = label.replace('/', "-").to_ascii_lowercase();
+    if !(1..=LONGEST_KEY).contains(&key.chars().count()) || key.contains(|c| FORBIDDEN_IN_KEYS.contains(c)) {
+        return Err(Error::invalid(format!(
+            "a key has 1 to {LONGEST_KEY} characters, and none of {FORBIDDEN_IN_KEYS}"
+        )));
+    }
+    if [SOURCE_DISK, WRITE_ACCELERATOR].contains(&key.as_str())
+        || RESERVED_PREFIXES.iter().any(|prefix| key.starts_with(prefix))
+    {
+        return Err(Error::invalid(format!("the tag {key} is reserved")));
+    }
+    Ok(key)
+}
+
+/// What some changes would really change, among keys that ignore case. Each key is spelled as Azure has it.
+#[derive(Debug, Default)]
+pub struct Difference {
+    pub(crate) set: Properties,
+    /// With the values that they have now.
+    pub(crate) removed: Properties,
+}
+
+impl Difference {
+    pub fn between(current: &Properties, changes: &TagChanges) -> Self {
+        let mut difference = Self::default();
+        for (key, wanted) in changes {
+            let (key, value) = match current.iter().find(|(other, _)| other.eq_ignore_ascii_case(key)) {
+                Some((spelling, value)) => (spelling, Some(value)),
+                None => (key, None),
+            };
+            match (wanted, value) {
+                (Some(wanted), _) if Some(wanted) != value => {
+                    difference.set.insert(key.clone(), wanted.clone())
+                }
+                (None, Some(value)) => difference.removed.insert(key.clone(), value.clone()),
+                _ => None,
+            };
+        }
+        difference
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.set.is_empty() && self.removed.is_empty()
+    }
+
+    pub fn applied_to(&self, mut tags: Properties) -> Properties {
+        tags.retain(|key, _| !self.removed.contains_key(key));
+        tags.extend(self.set.clone());
+        tags
+    }
 }
 
 /// Keys ignore case, and keep their first spelling.

@@ -10,4 +10,5 @@ mod modify;
 mod reads;
 mod snapshots;
 mod support;
+mod tags;
 mod tokens;

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use async_trait::async_trait;
 use hawser_provider::{
-    Attacher, Attachment, AttachmentState, Call, Change, Error, ErrorClass, Machine, MachineId, Reading,
-    Reply, VolumeMode,
+    Attacher, Attachment, AttachmentState, Call, Change, Error, ErrorClass, Machine, MachineId, Power,
+    Reading, Reply, VolumeMode,
 };
 use serde::de::IgnoredAny;
 use serde_json::json;
@@ -13,12 +13,12 @@ use serde_json::json;
 use super::{
     Project,
     operations::{Link, Work},
-    presence, stuck,
+    power, presence, stuck,
 };
 use crate::{
     api::{
         Client, Request, Service, actions,
-        records::{Server, Volume},
+        records::{Resource, Server, Volume},
     },
     ids::Uuid,
 };
@@ -27,19 +27,13 @@ const ATTACHMENTS: &str = "os-volume_attachments";
 
 #[async_trait]
 impl Attacher for Project {
-    /// The controller reads the limits of all nodes with no secret, so then every cloud is asked in turn.
     async fn machines(&self, call: Call<'_>, ids: &[MachineId]) -> Reading<Machine> {
-        let ids = Vec::from_iter(ids.iter().map(|id| Uuid::server(id.as_str())));
-        let mut answers = BTreeMap::from_iter(ids.iter().flatten().map(|id| (id.clone(), Ok(None))));
-        let clients = if self.name.is_empty() { self.clouds.all_clients() } else { vec![self.api.clone()] };
-        for client in clients {
-            answers_from(&client, call, &mut answers).await;
-        }
         let limit = self.clouds.config().storage.attach_limit;
-        let read = |id: Result<Uuid, Error>| -> Result<Option<Machine>, Error> {
-            Ok(answers[&id?].clone()?.map(|server| machine(&server, limit)))
-        };
-        Ok(ids.into_iter().map(read).map(presence).collect())
+        self.read_servers(call, ids, |server| machine(server, limit)).await
+    }
+
+    async fn power(&self, call: Call<'_>, ids: &[MachineId]) -> Reading<Power> {
+        self.read_servers(call, ids, power::of).await
     }
 
     async fn update(&self, call: Call<'_>, machine: &MachineId, changes: &[Change]) -> Result<Reply, Error> {
@@ -53,14 +47,14 @@ impl Attacher for Project {
 }
 
 /// Asks for those that no cloud has shown yet. One cloud's "absent" does not undo another's failure.
-async fn answers_from(
+async fn answers_from<S: Resource>(
     client: &Client,
     call: Call<'_>,
-    answers: &mut BTreeMap<Uuid, Result<Option<Server>, Error>>,
+    answers: &mut BTreeMap<Uuid, Result<Option<S>, Error>>,
 ) {
     let open = Vec::from_iter(answers.iter_mut().filter(|(_, answer)| !matches!(answer, Ok(Some(_)))));
     let ids = open.iter().map(|(id, _)| Uuid::clone(id)).collect();
-    let found = client.many::<Server>(call, ids).await;
+    let found = client.many::<S>(call, ids).await;
     for (id, answer) in open {
         if let Some(news) = found.get(id).transpose() {
             *answer = news.cloned().map(Some);
@@ -87,6 +81,25 @@ fn machine(server: &Server, limit: Option<u32>) -> Machine {
 }
 
 impl Project {
+    /// The controller reads the limits of all nodes with no secret, so then every cloud is asked in turn.
+    async fn read_servers<S: Resource, T>(
+        &self,
+        call: Call<'_>,
+        ids: &[MachineId],
+        convert: impl Fn(&S) -> T,
+    ) -> Reading<T> {
+        let ids = Vec::from_iter(ids.iter().map(|id| Uuid::server(id.as_str())));
+        let mut answers = BTreeMap::from_iter(ids.iter().flatten().map(|id| (id.clone(), Ok(None))));
+        let clients = if self.name.is_empty() { self.clouds.all_clients() } else { vec![self.api.clone()] };
+        for client in clients {
+            answers_from::<S>(&client, call, &mut answers).await;
+        }
+        let read = |id: Result<Uuid, Error>| -> Result<Option<T>, Error> {
+            Ok(answers[&id?].clone()?.as_ref().map(&convert))
+        };
+        Ok(ids.into_iter().map(read).map(presence).collect())
+    }
+
     async fn attach(
         &self,
         call: Call<'_>,

@@ -8,7 +8,9 @@ mod disks;
 mod inventory;
 mod operations;
 mod ownership;
+mod power;
 mod resize;
+mod retag;
 mod snapshots;
 mod stuck;
 
@@ -17,11 +19,11 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use hawser_provider::{
     Account, AccountId, Attacher, Call, Created, Disk, DiskId, DiskName, DiskSpec, Error, Inventory,
-    Operation, OperationState, Presence, Reading, Reply, Resizer, Segment, Snapshotter,
+    Operation, OperationState, Presence, Reading, Reply, Resizer, Segment, Snapshotter, Tagger,
 };
 
-pub(crate) use self::clouds::Clouds;
 use self::delete::Holders;
+pub(crate) use self::{clouds::Clouds, ownership::key_for_label};
 use crate::{api::Client, ids::Uuid};
 
 const VENDOR_CLUSTER: &str = "cinder.csi.openstack.org/cluster";
@@ -98,6 +100,10 @@ impl Account for Project {
     }
 
     fn snapshotter(&self) -> Option<&dyn Snapshotter> {
+        Some(self)
+    }
+
+    fn tagger(&self) -> Option<&dyn Tagger> {
         Some(self)
     }
 

@@ -1,6 +1,6 @@
 //! Whose a volume, snapshot or backup is, by its metadata.
 
-use hawser_provider::Owner;
+use hawser_provider::{Error, Owner};
 
 use super::{CLUSTER_ID, VENDOR_CLUSTER};
 use crate::api::records::Metadata;
@@ -11,6 +11,13 @@ const VOLUME_NAME: &str = "csi.storage.k8s.io/pv/name";
 /// Each is followed by `namespace` and by `name`. The last is the in-tree plugin's.
 const MADE_FOR: [&str; 3] =
     ["csi.storage.k8s.io/volumesnapshot/", "csi.storage.k8s.io/pvc/", "kubernetes.io/created-for/pvc/"];
+/// Those of Hawser, the vendor, its sidecars and the in-tree plugin.
+const RESERVED_PREFIXES: [&str; 4] =
+    ["hawser.dev/", "cinder.csi.openstack.org/", "csi.storage.k8s.io/", "kubernetes.io/"];
+/// Cinder itself writes or obeys these.
+const RESERVED_KEYS: [&str; 5] =
+    ["readonly", "attached_mode", "image_owner", "glance_image_id", "src_backup_id"];
+const LONGEST_KEY: usize = 255;
 
 #[derive(Clone, Copy)]
 pub(super) struct Identity<'a> {
@@ -55,9 +62,35 @@ pub(super) fn made_for(metadata: &Metadata) -> Option<String> {
     })
 }
 
+pub(crate) fn key_for_label(label: &str) -> Result<String, Error> {
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-_./".contains(c);
+    if !(1..=LONGEST_KEY).contains(&label.len()) || !label.chars().all(is_allowed) {
+        return Err(Error::invalid(format!("a key has 1 to {LONGEST_KEY} letters, digits and any of -_./")));
+    }
+    // Cinder's database may ignore case.
+    let lower = label.to_ascii_lowercase();
+    if RESERVED_KEYS.contains(&lower.as_str())
+        || RESERVED_PREFIXES.iter().any(|prefix| lower.starts_with(prefix))
+    {
+        return Err(Error::invalid(format!("the metadata key {label} is reserved")));
+    }
+    Ok(label.into())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_label_is_its_own_key_unless_that_has_a_meaning_or_does_not_fit() {
+        assert_eq!(key_for_label("app.kubernetes.io/Name").unwrap(), "app.kubernetes.io/Name");
+        let (in_tree, long) = ("kubernetes.io/created-for/pv/name", "a".repeat(256));
+        for label in
+            [CLUSTER_ID, VENDOR_CLUSTER, VOLUME_NAME, in_tree, "ReadOnly", "image_owner", &long, "a=b", ""]
+        {
+            assert!(key_for_label(label).is_err(), "{label}");
+        }
+    }
 
     #[test]
     fn only_a_mark_that_no_other_cluster_can_have_makes_a_volume_ours() {

@@ -41,7 +41,7 @@ pub(super) fn refusal(service: &str, action: &Action, answer: &Answer) -> Error 
             Invalid,
             Some("For a cloud this old, set ignore-volume-microversion = true under [BlockStorage]"),
         ),
-        409 => (Conflict, None),
+        409 | 412 => (Conflict, None),
         400 if says("not in the same availability_zone") => (
             Invalid,
             Some(

@@ -20,7 +20,10 @@ use hawser_provider_common::{
     http::{Answer, exchange, unanswered},
 };
 use parking_lot::Mutex;
-use reqwest::{Method, StatusCode};
+use reqwest::{
+    Method, StatusCode,
+    header::{ETAG, HeaderValue, IF_MATCH},
+};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, value::RawValue};
 
@@ -59,12 +62,22 @@ pub(crate) struct Request<'a> {
     pub(crate) query: &'a [(&'a str, &'a str)],
     /// Only where the base version will not do, so that old clouds serve the rest.
     pub(crate) microversion: Option<&'static str>,
+    pub(crate) if_match: Option<HeaderValue>,
     pub(crate) body: Option<Value>,
 }
 
 impl<'a> Request<'a> {
     pub(crate) fn get(service: Service, action: &'static Action, path: &'a [&'a str]) -> Self {
-        Self { service, action, method: Method::GET, path, query: &[], microversion: None, body: None }
+        Self {
+            service,
+            action,
+            method: Method::GET,
+            path,
+            query: &[],
+            microversion: None,
+            if_match: None,
+            body: None,
+        }
     }
 
     pub(crate) fn post(service: Service, action: &'static Action, path: &'a [&'a str], body: Value) -> Self {
@@ -121,6 +134,17 @@ impl Client {
         request.open(&self.send(call, &request).await?, key)
     }
 
+    /// With the reply's ETag.
+    pub(crate) async fn fetch_versioned<T: DeserializeOwned>(
+        &self,
+        call: Call<'_>,
+        request: Request<'_>,
+        key: &str,
+    ) -> Result<(T, Option<HeaderValue>), Error> {
+        let answer = self.send(call, &request).await?;
+        Ok((request.open(&answer, key)?, answer.headers.get(ETAG).cloned()))
+    }
+
     /// For a change whose reply has no body.
     pub(crate) async fn begin(&self, call: Call<'_>, request: Request<'_>) -> Result<(), Error> {
         match self.send(call, &request).await?.status {
@@ -164,6 +188,9 @@ async fn attempt(
         let mut http = token.request(service, request.method.clone(), request.path, request.query);
         if let Some(version) = request.microversion {
             http = http.header("OpenStack-API-Version", format!("{} {version}", service.kind()));
+        }
+        if let Some(etag) = &request.if_match {
+            http = http.header(IF_MATCH, etag);
         }
         if let Some(body) = &request.body {
             http = http.json(body);

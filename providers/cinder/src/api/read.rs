@@ -53,7 +53,8 @@ struct Link {
 impl Client {
     pub(crate) async fn one<T: Resource>(&self, call: Call<'_>, id: &Uuid) -> Result<Option<T>, Error> {
         let path = [T::MANY, id.as_str()];
-        match self.fetch::<T>(call, Request::get(T::SERVICE, T::GET, &path), T::ONE).await {
+        let request = Request { microversion: T::MICROVERSION, ..Request::get(T::SERVICE, T::GET, &path) };
+        match self.fetch::<T>(call, request, T::ONE).await {
             Ok(found) if found.id() == id => Ok(Some(found)),
             Ok(_) => Err(Request::get(T::SERVICE, T::GET, &path).garbled("it is about something else")),
             Err(error) if is_about(&error, id) => Ok(None),

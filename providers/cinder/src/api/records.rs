@@ -231,3 +231,31 @@ impl Server {
         self.image == ""
     }
 }
+
+#[derive(Clone, Debug, Deserialize)]
+pub(crate) struct ServerState {
+    id: Uuid,
+    pub(crate) status: String,
+    #[serde(rename = "OS-EXT-STS:task_state")]
+    pub(crate) task_state: Option<String>,
+    #[serde(rename = "OS-EXT-STS:power_state")]
+    pub(crate) power_state: Option<u8>,
+    /// By default only an administrator is shown it.
+    pub(crate) host_status: Option<String>,
+}
+
+impl Listed for ServerState {
+    const SERVICE: Service = Server::SERVICE;
+    const MANY: &str = Server::MANY;
+    const LIST: &Action = Server::LIST;
+    const MICROVERSION: Option<&str> = Some("2.16");
+}
+
+impl Resource for ServerState {
+    const ONE: &str = Server::ONE;
+    const GET: &Action = Server::GET;
+
+    fn id(&self) -> &Uuid {
+        &self.id
+    }
+}
