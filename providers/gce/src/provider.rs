@@ -5,8 +5,8 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use hawser_provider::{
     Access, Account, AttachRules, Attachment, Description, Device, Disk, DiskId, DiskSpec, Driver, Error,
     ErrorClass, InTree, Machine, MachineId, MachineUpdates, NodeIdentity, Outline, Places, Plan, Policy,
-    Properties, Provider, Ration, Secrets, Segment, SnapshotId, SnapshotRules, SnapshotSpec, Source, Volume,
-    VolumeMode,
+    Properties, Provider, Ration, Secrets, Segment, SnapshotId, SnapshotRules, SnapshotSpec, Source,
+    TagRules, Volume, VolumeMode,
 };
 
 use crate::{
@@ -136,6 +136,20 @@ impl Provider for PersistentDisk {
 
     fn snapshot_rules(&self) -> Option<&dyn SnapshotRules> {
         Some(self)
+    }
+
+    fn tag_rules(&self) -> Option<&dyn TagRules> {
+        Some(self)
+    }
+}
+
+impl TagRules for PersistentDisk {
+    fn tag_key(&self, label: &str) -> Result<String, Error> {
+        labels::key_for(label, &self.compute.extra_labels).map_err(Error::invalid)
+    }
+
+    fn check_tag_value(&self, value: &str) -> Result<(), Error> {
+        labels::check_value(value).map_err(Error::invalid)
     }
 }
 

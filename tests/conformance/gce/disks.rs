@@ -19,11 +19,11 @@ impl World {
     fn node_of_type(&self, name: &str, machine_type: &str) -> Node {
         let instance = self.cloud.add_instance(NewInstance::new(ZONES[0], machine_type)).unwrap();
         let node = self.register(name, 0, &instance.path);
-        self.label(&node, json!(instance.node_labels()));
+        self.label_node(&node, json!(instance.node_labels()));
         node
     }
 
-    fn label(&self, node: &Node, labels: Value) {
+    fn label_node(&self, node: &Node, labels: Value) {
         self.api.patch(Kind::Node, &node.name, json!({"metadata": {"labels": labels}})).unwrap();
     }
 
@@ -53,7 +53,7 @@ async fn c10_a_disk_type_that_the_machine_cannot_take_is_named_or_kept_away() {
     let world = World::new().await;
     let (classic, modern) =
         (world.node_of_type("classic", "e2-standard-4"), world.node_of_type("modern", "n4-standard-4"));
-    world.label(&classic, json!({TYPE_LABEL: "true"}));
+    world.label_node(&classic, json!({TYPE_LABEL: "true"}));
     world.late_class_with(json!({"type": "pd-balanced"}));
     world.start();
 
@@ -170,7 +170,7 @@ async fn a_label_overrides_a_nodes_limit_and_a_lower_one_refuses_no_attach() {
     let nodes =
         [("raised", "n4-standard-2", "31"), ("lowered", "n2-standard-4", "1")].map(|(name, kind, limit)| {
             let node = world.node_of_type(name, kind);
-            world.label(
+            world.label_node(
                 &node,
                 json!({"node-restriction.kubernetes.io/gke-volume-attach-limit-override": limit}),
             );

@@ -2,6 +2,7 @@
 
 mod copies;
 mod disks;
+mod labels;
 mod operations;
 
 use std::{sync::Arc, time::Duration};
@@ -9,13 +10,13 @@ use std::{sync::Arc, time::Duration};
 use futures::FutureExt;
 use hawser_gce::{Options, PersistentDisk};
 use hawser_mock_cloud::gce::{
-    Call, Config, Delays, Fault, FaultHandle, Gce, Mode, NewDisk, NewInstance, Paging, Server,
+    Call, Config, Delays, Fault, FaultHandle, Gce, InstanceStatus, Mode, NewDisk, NewInstance, Paging, Server,
 };
-use hawser_provider::Provider;
+use hawser_provider::{Power, Properties, Provider};
 use serde_json::{Value, json};
 
 use crate::{
-    adapter::{Adapter, Attaches, Copies, DELAY, Migrates, Step, StocksOut, Tunes},
+    adapter::{Adapter, Attaches, Copies, DELAY, Migrates, PowersOff, Step, StocksOut, Tags, Tunes},
     world::Cloud,
 };
 
@@ -26,7 +27,7 @@ const DETACH: &str = "instances.detachDisk";
 
 #[test]
 fn conforms() {
-    crate::cases::Cases::<Gce>::all().finish();
+    crate::cases::Cases::<Gce>::all().failover().tags().finish();
 }
 
 impl Adapter for Gce {
@@ -149,6 +150,24 @@ impl Attaches for Gce {
 
     fn unplug(&self, handle: &str, machine: &str) {
         self.detach_disk(handle, machine).unwrap();
+    }
+}
+
+impl PowersOff for Gce {
+    fn set_power(&self, machine: &str, power: Power) {
+        let status = match power {
+            Power::Running => InstanceStatus::Running,
+            Power::Off => InstanceStatus::Terminated,
+            Power::Asleep => InstanceStatus::Suspended,
+            Power::Uncertain => InstanceStatus::Repairing,
+        };
+        self.set_status(machine, status).unwrap();
+    }
+}
+
+impl Tags for Gce {
+    fn tags_of(&self, handle: &str) -> Properties {
+        self.disk(handle).unwrap().labels
     }
 }
 

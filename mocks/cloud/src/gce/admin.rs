@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::error::{Error, Result};
-use super::{Gce, Instance, Mode, NewDisk, NewInstance};
+use super::{Gce, Instance, InstanceStatus, Mode, NewDisk, NewInstance};
 
 pub(super) fn routes(gce: Gce) -> Router {
     Router::new()
@@ -40,6 +40,7 @@ async fn add_instance(State(gce): State<Gce>, Json(new): Json<NewInstance>) -> R
 enum Change {
     DeleteInstance { instance: String },
     ReplaceInstance { instance: String },
+    SetStatus { instance: String, status: InstanceStatus },
     Attach { disk: String, instance: String, device: String, mode: Option<Mode> },
     Detach { disk: String, instance: String },
     Delete { disk: String },
@@ -57,6 +58,7 @@ async fn change_world(State(gce): State<Gce>, Json(change): Json<Change>) -> Res
     match change {
         Change::DeleteInstance { instance } => gce.delete_instance(&instance)?,
         Change::ReplaceInstance { instance } => drop(gce.replace_instance(&instance)?),
+        Change::SetStatus { instance, status } => gce.set_status(&instance, status)?,
         Change::Attach { disk, instance, device, mode } => {
             gce.attach_disk(&disk, &instance, &device, mode.unwrap_or_default())?;
         }

@@ -10,8 +10,8 @@ use super::config::{Delays, Rates};
 use super::disk_types::{self, Wanted};
 use super::error::{Error, Result};
 use super::model::{
-    AccessMode, Attachment, Disk, Instance, Labels, Mode, Operation, Scope, Snapshot, SnapshotStatus,
-    region_of,
+    AccessMode, Attachment, Disk, Instance, InstanceStatus, Labels, Mode, Operation, Scope, Snapshot,
+    SnapshotStatus, region_of,
 };
 use super::routes::{self, Handler};
 use super::world::{World, check_labels};
@@ -100,6 +100,14 @@ impl Gce {
         add_instance(&mut self.lock().world, new)
     }
 
+    /// It keeps its disks.
+    pub fn set_status(&self, path: &str, status: InstanceStatus) -> Result<()> {
+        let world = &mut self.lock().world;
+        world.instance(path)?;
+        world.instances.update(path, world.now, |instance| instance.status = status);
+        Ok(())
+    }
+
     /// Deletes an instance and its auto-delete disks. The other disks come free.
     pub fn delete_instance(&self, path: &str) -> Result<()> {
         delete_instance(&mut self.lock().world, path).map(drop)
@@ -136,6 +144,15 @@ impl Gce {
         let disk = Disk { description: new.description, labels: new.labels, ..disk };
         backdate(&mut world.disks, &path, world.now, disk);
         Ok(path)
+    }
+
+    pub fn set_label(&self, disk: &str, key: &str, value: &str) -> Result<()> {
+        let world = &mut self.lock().world;
+        let mut labels = world.disk(disk)?.labels.clone();
+        labels.insert(key.into(), value.into());
+        check_labels(&labels)?;
+        world.disks.update(disk, world.now, |disk| disk.labels = labels);
+        Ok(())
     }
 
     pub fn attach_disk(&self, disk: &str, instance: &str, device_name: &str, mode: Mode) -> Result<()> {
@@ -306,6 +323,7 @@ fn add_instance(world: &mut World, new: NewInstance) -> Result<Instance> {
         name,
         zone: new.zone,
         machine_type: new.machine_type,
+        status: InstanceStatus::Running,
         labels: new.labels,
         disks: vec![attachment],
         created_at: world.clock(),

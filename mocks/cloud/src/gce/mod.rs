@@ -35,8 +35,8 @@ pub use self::controls::{HeldOperation, NewDisk, NewInstance};
 pub use self::error::Error;
 use self::front::Front;
 pub use self::model::{
-    AccessMode, Attachment, Disk, DiskStatus, Instance, Labels, Mode, Operation, OperationStatus, Scope,
-    Shape, Snapshot, SnapshotStatus, Source, SourceKind,
+    AccessMode, Attachment, Disk, DiskStatus, Instance, InstanceStatus, Labels, Mode, Operation,
+    OperationStatus, Scope, Shape, Snapshot, SnapshotStatus, Source, SourceKind,
 };
 pub use self::program::Program;
 pub use crate::bucket::Rate;

@@ -164,6 +164,17 @@ pub struct Attachment {
     pub auto_delete: bool,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+pub enum InstanceStatus {
+    Running,
+    Stopping,
+    /// Stopped. It still exists, and keeps its disks.
+    Terminated,
+    Suspended,
+    Repairing,
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Instance {
     /// The CSI node ID.
@@ -174,6 +185,7 @@ pub struct Instance {
     pub name: String,
     pub zone: String,
     pub machine_type: String,
+    pub status: InstanceStatus,
     pub labels: Labels,
     /// The boot disk included, oldest first.
     pub disks: Vec<Attachment>,

@@ -101,7 +101,7 @@ pub(super) fn instance(world: &World, instance: &Instance) -> Value {
         "creationTimestamp": time(instance.created_at),
         "name": instance.name,
         "machineType": link(&world.path(&scope, "machineTypes", &instance.machine_type)),
-        "status": "RUNNING",
+        "status": instance.status,
         "disks": instance.disks.iter().map(attached).collect::<Vec<_>>(),
         "labels": instance.labels,
         "selfLink": link(&instance.path),

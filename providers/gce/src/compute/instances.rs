@@ -1,7 +1,7 @@
 //! Reading instances.
 
-use google_cloud_compute_v1::model::{self, attached_disk::Mode};
-use hawser_provider::{Action, Attachment, AttachmentState, Call, Device, Error, Machine, MachineId};
+use google_cloud_compute_v1::model::{self, attached_disk::Mode, instance::Status};
+use hawser_provider::{Action, Attachment, AttachmentState, Call, Device, Error, Machine, MachineId, Power};
 
 use super::{
     Compute,
@@ -32,6 +32,19 @@ impl Model for model::Instance {
 
 impl Compute {
     pub(super) async fn read_machines(&self, call: Call<'_>, ids: &[MachineId]) -> Vec<Answer<Machine>> {
+        self.read_instances(call, ids, convert).await
+    }
+
+    pub(super) async fn read_power(&self, call: Call<'_>, ids: &[MachineId]) -> Vec<Answer<Power>> {
+        self.read_instances(call, ids, |_, instance| Ok(power(instance.status.as_ref()))).await
+    }
+
+    async fn read_instances<T: Clone>(
+        &self,
+        call: Call<'_>,
+        ids: &[MachineId],
+        convert: impl Fn(&Resource, &model::Instance) -> Result<T, Error>,
+    ) -> Vec<Answer<T>> {
         let instances: Vec<_> = ids.iter().map(Resource::instance).collect();
         let wanted = Vec::from_iter(instances.iter().flatten().cloned());
         let answers = self.read(call, wanted, convert).await;
@@ -40,6 +53,15 @@ impl Compute {
 
     pub(super) async fn get_machine(&self, call: Call<'_>, at: &Resource) -> Result<Machine, Error> {
         convert(at, &self.get(call, at).await?)
+    }
+}
+
+fn power(status: Option<&Status>) -> Power {
+    match status {
+        Some(Status::Running) => Power::Running,
+        Some(Status::Terminated | Status::Stopped) => Power::Off,
+        Some(Status::Suspending | Status::Suspended) => Power::Asleep,
+        _ => Power::Uncertain,
     }
 }
 
@@ -69,4 +91,27 @@ fn convert(at: &Resource, instance: &model::Instance) -> Result<Machine, Error> 
         slots: Some(machine_type::slots(kind)),
         attachments,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_instance_that_has_stopped_is_off() {
+        for (statuses, expected) in [
+            ("RUNNING", Power::Running),
+            ("TERMINATED STOPPED", Power::Off),
+            ("SUSPENDING SUSPENDED", Power::Asleep),
+            (
+                "PENDING PROVISIONING STAGING PENDING_STOP STOPPING DEPROVISIONING REPAIRING NEW",
+                Power::Uncertain,
+            ),
+        ] {
+            for status in statuses.split(' ') {
+                assert_eq!(power(Some(&status.into())), expected, "{status}");
+            }
+        }
+        assert_eq!(power(None), Power::Uncertain);
+    }
 }

@@ -19,8 +19,8 @@ mod wire;
 use async_trait::async_trait;
 use hawser_provider::{
     Account, AccountId, Action, Attacher, Call, Change, Created, Disk, DiskId, DiskName, DiskSpec, Error,
-    Inventory, Machine, MachineId, Modification, Modifier, Operation, OperationState, Reading, Reply,
-    Resizer, Segment, Size, Snapshotter, Trimmer, Volume,
+    Inventory, Machine, MachineId, Modification, Modifier, Operation, OperationState, Power, Reading, Reply,
+    Resizer, Segment, Size, Snapshotter, TagChanges, Tagger, Trimmer, Volume,
 };
 use reqwest::RequestBuilder;
 use serde::de::DeserializeOwned;
@@ -110,6 +110,10 @@ impl Account for Compute {
         Some(self)
     }
 
+    fn tagger(&self) -> Option<&dyn Tagger> {
+        Some(self)
+    }
+
     fn inventory(&self) -> Option<&dyn Inventory> {
         Some(self)
     }
@@ -123,6 +127,10 @@ impl Account for Compute {
 impl Attacher for Compute {
     async fn machines(&self, call: Call<'_>, ids: &[MachineId]) -> Reading<Machine> {
         bulk::reading(self.read_machines(call, ids).await)
+    }
+
+    async fn power(&self, call: Call<'_>, ids: &[MachineId]) -> Reading<Power> {
+        bulk::reading(self.read_power(call, ids).await)
     }
 
     async fn update(&self, call: Call<'_>, machine: &MachineId, changes: &[Change]) -> Result<Reply, Error> {
@@ -149,5 +157,12 @@ impl Resizer for Compute {
 impl Modifier for Compute {
     async fn modify(&self, call: Call<'_>, disk: &DiskId, wanted: &Modification) -> Result<Reply, Error> {
         self.reshape(call, disk, wanted.size, &Tuning::read(&wanted.mutable_parameters)?).await
+    }
+}
+
+#[async_trait]
+impl Tagger for Compute {
+    async fn retag(&self, call: Call<'_>, disk: &DiskId, changes: &TagChanges) -> Result<Reply, Error> {
+        self.relabel(call, disk, changes).await
     }
 }

@@ -1,7 +1,7 @@
 //! Growing, tuning and labelling a disk.
 
 use google_cloud_compute_v1::model::{self, DisksResizeRequest, ZoneSetLabelsRequest};
-use hawser_provider::{Action, Call, DiskId, Error, Reply, Size};
+use hawser_provider::{Action, Call, DiskId, Error, Operation, Reply, Size, TagChanges};
 use http::Method;
 use serde::Serialize;
 
@@ -13,6 +13,7 @@ use super::{
 };
 use crate::{
     ids::{self, Resource},
+    labels,
     plan::{self, BALANCED, EXTREME, HIGH_AVAILABILITY, ML, THROUGHPUT, Tuning},
 };
 
@@ -28,18 +29,19 @@ impl Compute {
         let gib = size.map(plan::gib).transpose()?;
         let at = self.locate_existing(call, id).await?;
         let site = &at.site;
-
-        // First, so that a change that ends meanwhile shows in the disk.
-        let unfinished = self.unfinished(call, site).await?;
-        if let Some(running) = unfinished.iter().find(|operation| may_reshape(operation, &at)) {
-            return pending(site, running).map(Reply::Pending);
+        if let Some(running) = self.reshaping(call, &at).await? {
+            return Ok(Reply::Pending(running));
         }
         let disk: model::Disk = self.get(call, &at).await?;
         tuning.check(type_of(&at, &disk)?)?;
 
         let update = difference(&disk, gib, tuning);
         match fields_of(&update)[..] {
-            [] => self.add_labels(call, &at, disk, tuning).await,
+            [] => {
+                let added =
+                    tuning.labels.iter().map(|(key, value)| (key.clone(), Some(value.clone()))).collect();
+                self.set_labels(call, &at, disk, &added).await
+            }
             // A Persistent Disk takes no update.
             ["sizeGb"] => {
                 let body = DisksResizeRequest::new().set_or_clear_size_gb(update.size_gb);
@@ -49,20 +51,48 @@ impl Compute {
         }
     }
 
-    async fn add_labels(
+    pub(super) async fn relabel(
+        &self,
+        call: Call<'_>,
+        id: &DiskId,
+        changes: &TagChanges,
+    ) -> Result<Reply, Error> {
+        let at = self.locate_existing(call, id).await?;
+        if let Some(running) = self.reshaping(call, &at).await? {
+            return Ok(Reply::Pending(running));
+        }
+        self.set_labels(call, &at, self.get(call, &at).await?, changes).await
+    }
+
+    /// Asked before the disk is read, so that a change that ends meanwhile shows in the disk.
+    async fn reshaping(&self, call: Call<'_>, at: &Resource) -> Result<Option<Operation>, Error> {
+        let unfinished = self.unfinished(call, &at.site).await?;
+        let running = unfinished.iter().find(|operation| may_reshape(operation, at));
+        running.map(|running| pending(&at.site, running)).transpose()
+    }
+
+    async fn set_labels(
         &self,
         call: Call<'_>,
         at: &Resource,
         disk: model::Disk,
-        tuning: &Tuning,
+        changes: &TagChanges,
     ) -> Result<Reply, Error> {
-        if tuning.labels.iter().all(|(key, value)| disk.labels.get(key) == Some(value)) {
+        if changes.iter().all(|(key, value)| disk.labels.get(key) == value.as_ref()) {
             return Ok(Reply::AlreadySo);
         }
         // This replaces them all. The fingerprint keeps it from undoing what changed since the read.
         let mut body = ZoneSetLabelsRequest::new();
         (body.labels, body.label_fingerprint) = (disk.labels, disk.label_fingerprint);
-        body.labels.extend(tuning.labels.clone());
+        body.labels.retain(|key, _| !changes.contains_key(key));
+        body.labels.extend(changes.iter().filter_map(|(key, value)| Some((key.clone(), value.clone()?))));
+        if body.labels.len() > labels::MOST {
+            let (name, count) = (&at.name, body.labels.len());
+            return Err(Error::invalid(format!(
+                "disk {name} would have {count} labels; Compute Engine allows {}",
+                labels::MOST
+            )));
+        }
         self.post(call, SET_LABELS.at(&at.site.location), at, "setLabels", body).await
     }
 

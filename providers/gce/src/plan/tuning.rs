@@ -3,7 +3,7 @@
 use hawser_provider::{Error, Properties, Size};
 
 use super::{EXTREME, ML, Parameters, THROUGHPUT, is_hyperdisk};
-use crate::labels::Labels;
+use crate::labels::{Labels, is_vendors};
 
 const KNOWN: [&str; 3] = ["iops", "throughput", "labels"];
 
@@ -25,8 +25,7 @@ impl Tuning {
             .advise("Restore a snapshot of the volume into a claim whose StorageClass has the new type."));
         }
         let labels = parameters.labels()?;
-        // Google's own, and those by which the vendor's driver knows its disks.
-        if let Some(key) = labels.keys().find(|key| key.starts_with("goog-") || key.ends_with("-gke-io")) {
+        if let Some(key) = labels.keys().find(|key| is_vendors(key)) {
             return Err(Error::invalid(format!("parameter labels: the label {key} is reserved")));
         }
         Ok(Self {
