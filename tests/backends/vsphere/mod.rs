@@ -9,7 +9,7 @@ use hawser_local_cluster::{Process, clean_command, wait_for};
 use hawser_mock_cloud::vcenter::{Config, Delays, VCenter};
 use hawser_provider::{
     Access, Account, Call, Change, ClaimName, Created, Device, Disk, DiskId, DiskName, DiskSpec, Error,
-    ErrorClass, MachineId, Member, OperationState, Owner, Premises, Presence, Reply, Segment, Size,
+    ErrorClass, MachineId, Member, OperationState, Owner, Power, Premises, Presence, Reply, Segment, Size,
     SnapshotName, SnapshotOwner, SnapshotSpec, Volume, VolumeMode,
 };
 
@@ -115,6 +115,7 @@ async fn vms_tags_and_snapshots_are_read(vcsim: &Vcsim) -> Result<()> {
     };
     assert_eq!((machine.slots, &machine.attachments[0].disk), (Some(60), &held));
     assert_eq!(machine.attachments[0].device, Some(Device::new("6000c291111122223333444444444444")));
+    assert_eq!(attacher.power(CALL, &machines).await?, [Presence::Present(Power::Running), Presence::Absent]);
     let surveyed =
         account.survey(CALL, slice::from_ref(&held)).await?.remove(0).known()?.context("no disk")?;
     assert_eq!(surveyed.attachments, machine.attachments);

@@ -8,14 +8,14 @@ mod placement;
 
 use std::{sync::Arc, time::Duration};
 
-use hawser_mock_cloud::vcenter::{Call, Config, Delays, Fault, FaultHandle, Paging, Server, VCenter};
-use hawser_provider::Provider;
+use hawser_mock_cloud::vcenter::{self, Call, Config, Delays, Fault, FaultHandle, Paging, Server, VCenter};
+use hawser_provider::{Power, Provider};
 use hawser_vsphere::Vsphere;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use crate::{
-    adapter::{Adapter, Attaches, Copies, DELAY, Migrates, Step, StocksOut, setup},
+    adapter::{Adapter, Attaches, Copies, DELAY, Migrates, PowersOff, Step, StocksOut, setup},
     cases::Cases,
     world::{Cloud, clouds::vsphere::Records},
 };
@@ -31,7 +31,7 @@ const ZONED: &str = "[Labels]\ntopology-categories = zone\n";
 #[test]
 fn conforms() {
     let disks = Cases::<VCenter>::basic().attaching().stock_outs().in_tree().inline();
-    disks.snapshots().restores_in_place(10).dependent_snapshots().finish();
+    disks.snapshots().restores_in_place(10).dependent_snapshots().failover().finish();
 }
 
 /// A config file's section for a simulator.
@@ -177,6 +177,20 @@ impl Attaches for VCenter {
 
     fn unplug(&self, handle: &str, machine: &str) {
         self.detach_disk(handle, machine).unwrap();
+    }
+}
+
+impl PowersOff for VCenter {
+    fn set_power(&self, machine: &str, power: Power) {
+        let shown = match power {
+            Power::Running => vcenter::Power::On,
+            Power::Asleep => vcenter::Power::Suspended,
+            Power::Off | Power::Uncertain => vcenter::Power::Off,
+        };
+        // In this order, it is never off and connected on its way to being uncertain.
+        self.set_vm_disconnected(machine, true).unwrap();
+        self.set_vm_power(machine, shown).unwrap();
+        self.set_vm_disconnected(machine, power == Power::Uncertain).unwrap();
     }
 }
 

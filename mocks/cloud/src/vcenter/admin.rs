@@ -6,7 +6,7 @@ use axum::{Json, Router};
 use http::StatusCode;
 use serde::Deserialize;
 
-use super::VCenter;
+use super::{Power, VCenter};
 
 pub(super) fn routes(vcenter: VCenter) -> Router {
     Router::new()
@@ -26,6 +26,8 @@ enum Change {
     Unlist { disk: String },
     DestroyVm { vm: String },
     SetVmSnapshot { vm: String, name: Option<String> },
+    SetVmPower { vm: String, power: Power },
+    SetVmDisconnected { vm: String, disconnected: bool },
     EndSessions,
 }
 
@@ -40,6 +42,8 @@ async fn change_world(
         Change::Unlist { disk } => vcenter.edit_disk(&disk, |disk| disk.is_listed = false),
         Change::DestroyVm { vm } => vcenter.destroy_vm(&vm),
         Change::SetVmSnapshot { vm, name } => vcenter.set_vm_snapshot(&vm, name.as_deref()),
+        Change::SetVmPower { vm, power } => vcenter.set_vm_power(&vm, power),
+        Change::SetVmDisconnected { vm, disconnected } => vcenter.set_vm_disconnected(&vm, disconnected),
         Change::EndSessions => {
             vcenter.end_sessions();
             Ok(())

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::VCenter;
-use super::model::{Delays, Disk, Snapshot, Vm};
+use super::model::{Delays, Disk, Power, Snapshot, Vm};
 use super::soap::{Error, Result};
 use crate::simulator::Paging;
 
@@ -38,6 +38,8 @@ impl VCenter {
             paravirtual: paravirtual.min(4),
             snapshot: None,
             is_forbidden: false,
+            power: Power::On,
+            is_disconnected: false,
         };
         world.vms.insert(uuid.clone(), vm);
         Ok(uuid)
@@ -63,6 +65,18 @@ impl VCenter {
     pub fn set_vm_forbidden(&self, uuid: &str, is_forbidden: bool) -> Result<()> {
         self.lock().world.vms.get_mut(uuid).ok_or_else(|| Error::not_found(uuid))?.is_forbidden =
             is_forbidden;
+        Ok(())
+    }
+
+    /// It keeps its disks.
+    pub fn set_vm_power(&self, uuid: &str, power: Power) -> Result<()> {
+        self.lock().world.vms.get_mut(uuid).ok_or_else(|| Error::not_found(uuid))?.power = power;
+        Ok(())
+    }
+
+    pub fn set_vm_disconnected(&self, uuid: &str, is_disconnected: bool) -> Result<()> {
+        self.lock().world.vms.get_mut(uuid).ok_or_else(|| Error::not_found(uuid))?.is_disconnected =
+            is_disconnected;
         Ok(())
     }
 

@@ -1,6 +1,6 @@
 //! The objects that never change, and the properties of all objects.
 
-use super::model::{Config, Disk, Vm};
+use super::model::{Config, Disk, Power, Vm};
 use super::soap::{Error, Result, id, nest, reference, text, typed};
 use super::world::{World, dashed};
 
@@ -147,6 +147,19 @@ impl World {
                     self.inventory.of_kind("HostSystem").find(|host| host.zone.as_ref() == Some(&vm.zone));
                 host.map(|host| link("HostSystem", &host.id))
             }
+            "runtime.powerState" => {
+                let state = match vm.power {
+                    Power::On => "poweredOn",
+                    Power::Off => "poweredOff",
+                    Power::Suspended => "suspended",
+                };
+                Some(typed("val", "VirtualMachinePowerState", state))
+            }
+            "runtime.connectionState" => {
+                let state = if vm.is_disconnected { "disconnected" } else { "connected" };
+                Some(typed("val", "VirtualMachineConnectionState", state))
+            }
+            "config.hardware.device" if vm.is_disconnected => None,
             "config.hardware.device" => Some(typed("val", "ArrayOfVirtualDevice", self.devices_of(vm))),
             "snapshot" => vm.snapshot.as_ref().map(snapshot),
             _ => return Err(no_property(path)),

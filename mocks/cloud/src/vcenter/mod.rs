@@ -22,7 +22,7 @@ mod tasks;
 mod world;
 
 use self::front::Front;
-pub use self::model::{Config, Delays, Disk, Snapshot, Vm};
+pub use self::model::{Config, Delays, Disk, Power, Snapshot, Vm};
 pub use self::program::Program;
 pub use self::soap::Error;
 pub use crate::calls::{Call, Outcome};

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::simulator::Paging;
 
@@ -130,6 +130,17 @@ pub struct Vm {
     pub snapshot: Option<String>,
     /// The user may not read it.
     pub is_forbidden: bool,
+    pub power: Power,
+    /// Its host is out of touch, so `power` is only the last that vCenter heard.
+    pub is_disconnected: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Power {
+    On,
+    Off,
+    Suspended,
 }
 
 impl Vm {

@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 use hawser_provider::{
-    Attacher, Call, Change, DiskId, Error, ErrorClass, Machine, MachineId, Reading, Reply, Segment,
+    Attacher, Call, Change, DiskId, Error, ErrorClass, Machine, MachineId, Power, Reading, Reply, Segment,
 };
 
 use super::{
@@ -25,6 +25,10 @@ impl Attacher for Cns {
 
     async fn places(&self, call: Call<'_>, ids: &[MachineId]) -> Option<Reading<Segment>> {
         Some(Ok(self.read_places(call, ids).await))
+    }
+
+    async fn power(&self, call: Call<'_>, ids: &[MachineId]) -> Reading<Power> {
+        Ok(self.read_power(call, ids).await)
     }
 
     async fn update(&self, call: Call<'_>, machine: &MachineId, changes: &[Change]) -> Result<Reply, Error> {

@@ -1,9 +1,9 @@
-//! The VMs of nodes: how many disks they take, and where they are.
+//! The VMs of nodes: how many disks they take, whether they run, and where they are.
 
 use std::collections::BTreeMap;
 
 use futures::future::join_all;
-use hawser_provider::{Call, DiskId, Error, Machine, MachineId, Presence, Segment};
+use hawser_provider::{Call, DiskId, Error, Machine, MachineId, Power, Presence, Segment};
 
 use super::{Cns, read::attachment};
 use crate::{
@@ -55,6 +55,15 @@ impl Cns {
             Ok(None) => Presence::Absent,
         };
         vms.into_iter().map(presence).collect()
+    }
+
+    pub(super) async fn read_power(&self, call: Call<'_>, ids: &[MachineId]) -> Vec<Presence<Power>> {
+        let presence = |found: Found<'_>| match found {
+            Ok(Some((_, vm))) => Presence::Present(vm.power),
+            Ok(None) => Presence::Absent,
+            Err(error) => Presence::Unknown(error),
+        };
+        self.vms(call, ids).await.into_iter().map(presence).collect()
     }
 
     pub(super) async fn read_places(&self, call: Call<'_>, ids: &[MachineId]) -> Vec<Presence<Segment>> {

@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use hawser_provider::{Call, Device, Error, MachineId, Presence, Size};
+use hawser_provider::{Call, Device, Error, MachineId, Power, Presence, Size};
 use tokio::time::Instant;
 
 use super::{
@@ -20,7 +20,9 @@ use crate::ids::{self, DiskPath};
 const UUID: &str = "summary.config.uuid";
 const DEVICES: &str = "config.hardware.device";
 const HOST: &str = "runtime.host";
-const WANTED: &[(&str, &[&str])] = &[("VirtualMachine", &[UUID, HOST, DEVICES])];
+const POWER: &str = "runtime.powerState";
+const CONNECTION: &str = "runtime.connectionState";
+const WANTED: &[(&str, &[&str])] = &[("VirtualMachine", &[UUID, HOST, POWER, CONNECTION, DEVICES])];
 const SCSI_BUSES: usize = 4;
 const OTHER_CONTROLLERS: [&str; 3] =
     ["VirtualLsiLogicController", "VirtualLsiLogicSASController", "VirtualBusLogicController"];
@@ -36,6 +38,7 @@ pub(crate) struct Vm {
     pub(crate) id: MachineId,
     pub(crate) reference: Ref,
     pub(crate) host: Option<String>,
+    pub(crate) power: Power,
     pub(crate) disks: Vec<VirtualDisk>,
     /// How many SCSI buses have a paravirtual controller, or could. CNS uses no other kind.
     pub(crate) usable_buses: usize,
@@ -76,10 +79,21 @@ impl Vm {
             disks: of_kind("VirtualDisk").map(disk).collect(),
             usable_buses: SCSI_BUSES.saturating_sub(OTHER_CONTROLLERS.into_iter().flat_map(of_kind).count()),
             host: object.link(HOST).map(|host| host.id),
+            power: power(object.text(CONNECTION), object.text(POWER)),
             reference: object.reference.clone(),
             id,
             doubt,
         })
+    }
+}
+
+/// Unless the VM is connected, its power state is only the last that vCenter heard, or a default.
+fn power(connection: Option<&str>, state: Option<&str>) -> Power {
+    match state.filter(|_| connection == Some("connected")) {
+        Some("poweredOn") => Power::Running,
+        Some("poweredOff") => Power::Off,
+        Some("suspended") => Power::Asleep,
+        _ => Power::Uncertain,
     }
 }
 
@@ -194,5 +208,24 @@ impl VCenter {
             Some(Vec::from_iter(roots.filter_map(|root| root.text("name")).map(str::to_owned)))
         };
         Ok(self.collect(call, Query { service: Service::Vim, wanted, from }, names).await?.concat())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_power_state_counts_only_while_the_vm_is_connected() {
+        let states = [Some("poweredOn"), Some("poweredOff"), Some("suspended"), Some("new"), None];
+        assert_eq!(
+            states.map(|state| power(Some("connected"), state)),
+            [Power::Running, Power::Off, Power::Asleep, Power::Uncertain, Power::Uncertain]
+        );
+        for connection in
+            [Some("disconnected"), Some("orphaned"), Some("inaccessible"), Some("invalid"), None]
+        {
+            assert_eq!(states.map(|state| power(connection, state)), [Power::Uncertain; 5], "{connection:?}");
+        }
     }
 }
