@@ -4,7 +4,8 @@ use anyhow::{Result, ensure};
 use hawser_local_cluster::pods::{BUSYBOX_IMAGE, Cluster, RealCloud};
 use hawser_local_cluster::{wait_for, wait_for_object};
 use k8s_openapi::api::core::v1::Pod;
-use kube::api::DeleteParams;
+use kube::Api;
+use kube::api::{DeleteParams, ListParams};
 use serde_json::{Value, json};
 
 const GIB: u64 = 1 << 30;
@@ -59,13 +60,19 @@ impl<'a, C: RealCloud> App<'a, C> {
         cluster.cluster.apply(&stateful_set(name, format).to_string()).await?;
         let mut app = Self::named(cluster, name, format, String::new());
         app.wait_until_on(node).await?;
-        let write = format.write();
+        app.write().await?;
+        app.check_on(node).await?;
+        Ok(app)
+    }
+
+    /// Replaces its data.
+    pub(crate) async fn write(&mut self) -> Result<()> {
+        let write = self.format.write();
         let script = format!(
             "head -c 4194304 /dev/urandom >/dev/shm/data; sha256sum </dev/shm/data; {write} </dev/shm/data"
         );
-        app.checksum = app.run(&script).await?;
-        app.check_on(node).await?;
-        Ok(app)
+        self.checksum = self.run(&script).await?;
+        Ok(())
     }
 
     /// Snapshots its volume, and restores that into a claim of `gib` for `node`. The copy has yet to be
@@ -103,7 +110,7 @@ impl<'a, C: RealCloud> App<'a, C> {
         self.cluster.exec(&self.pod, script).await
     }
 
-    /// Waits for the pod to run on `node`, where it must find what it first wrote, on a disk that only that node has.
+    /// Waits for the pod to run on `node`, where it must find what it last wrote, on a disk that only that node has.
     pub(crate) async fn check_on(&self, node: &str) -> Result<()> {
         self.wait_until_on(node).await?;
         let (pod, written) = (&self.pod, &self.checksum);
@@ -164,7 +171,7 @@ impl<'a, C: RealCloud> App<'a, C> {
     }
 
     async fn wait_until_on(&self, node: &str) -> Result<()> {
-        let runs_there = |pod: &Pod| is_ready(pod) && json!(pod)["spec"]["nodeName"] == node;
+        let runs_there = |pod: &Pod| is_ready(pod) && node_of(pod) == node;
         wait_for_object(&self.cluster.pods(), &self.pod, &format!("ready on {node}"), runs_there)
             .await
             .map(drop)
@@ -173,6 +180,17 @@ impl<'a, C: RealCloud> App<'a, C> {
 
 pub(crate) fn is_ready(pod: &Pod) -> bool {
     pod.metadata.deletion_timestamp.is_none() && condition(pod, "Ready")["status"] == "True"
+}
+
+/// Those of a component of the chart.
+pub(crate) async fn ready_pods<C: RealCloud>(cluster: &Cluster<C>, component: &str) -> Result<Vec<Pod>> {
+    let selector = ListParams::default().labels(&format!("app.kubernetes.io/component={component}"));
+    let pods = Api::<Pod>::namespaced(cluster.cluster.client(), "kube-system").list(&selector).await?;
+    Ok(pods.into_iter().filter(is_ready).collect())
+}
+
+pub(crate) fn node_of(pod: &Pod) -> &str {
+    pod.spec.as_ref().and_then(|spec| spec.node_name.as_deref()).unwrap_or_default()
 }
 
 pub(crate) fn condition(pod: &Pod, kind: &str) -> Value {

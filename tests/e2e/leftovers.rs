@@ -6,16 +6,16 @@ use anyhow::{Result, ensure};
 use hawser_local_cluster::pods::{Cluster, RealCloud};
 use hawser_local_cluster::wait_for;
 
-use crate::app::{App, Format};
+use crate::app::App;
 
 /// Killing the test does the same to every node. Kubelet's loop device for a raw volume is what could outlive one.
 pub(crate) async fn a_crashed_node_leaves_no_loop_device<C: RealCloud>(
     cluster: &Cluster<C>,
     name: &str,
+    raw: &App<'_, C>,
 ) -> Result<()> {
-    let app = App::start(cluster, Format::Raw, name).await?;
     let node = cluster.node(name)?;
-    let volume = cluster.volume_of(&app.claim).await?.metadata.name.unwrap_or_default();
+    let volume = cluster.volume_of(&raw.claim).await?.metadata.name.unwrap_or_default();
     let backing_file =
         node.run(&format!("grep -ls {volume}/dev /sys/block/loop*/loop/backing_file || :")).await?;
     ensure!(backing_file.lines().count() == 1, "kubelet's loop devices for {volume} are {backing_file:?}");

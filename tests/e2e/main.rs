@@ -4,6 +4,7 @@
 
 mod app;
 mod aws;
+mod failover;
 mod leftovers;
 mod limit;
 mod restarts;
@@ -12,6 +13,7 @@ mod rolling;
 use std::time::Duration;
 
 use anyhow::Result;
+use futures::future::try_join_all;
 use hawser_local_cluster::pods::{Cluster, RealCloud};
 use hawser_local_cluster::rig::{Azure, Gce};
 use hawser_mock_cloud::{arm, gce};
@@ -28,19 +30,33 @@ fn data_follows_its_pod_through_a_rolling_upgrade_on_azure() -> Result<()> {
     Cluster::run(
         async || Azure::start(config).await,
         json!({}),
-        async |cluster| write_move_and_read(cluster, rolling::upgrade_under_load(cluster, "node-b")).await,
+        async |cluster| {
+            let apps = write_move_and_read(cluster, rolling::upgrade_under_load(cluster, "node-b")).await?;
+            delete(cluster, apps).await
+        },
     )
 }
 
 #[test]
-fn data_follows_its_pod_on_gce() -> Result<()> {
+fn data_follows_its_pod_off_a_dead_node_on_gce() -> Result<()> {
     let config = gce::Config { delays: gce::Delays::all(DELAY), ..gce::Config::default() };
     Cluster::run(
         async || Gce::start(config).await,
-        json!({}),
+        json!({"controller": {"failover": {"enabled": true}}}),
         async |cluster| {
-            write_move_and_read(cluster, async { Ok(()) }).await?;
-            leftovers::a_crashed_node_leaves_no_loop_device(cluster, "node-b").await
+            let [mut ext4, mut xfs] = write_move_and_read(cluster, async { Ok(()) }).await?;
+            let raw = App::start(cluster, Format::Raw, "node-b").await?;
+            for app in [&mut ext4, &mut xfs] {
+                app.write().await?;
+                app.run("sync -f /data").await?;
+            }
+            failover::start_a_standby(cluster, "node-a").await?;
+            leftovers::a_crashed_node_leaves_no_loop_device(cluster, "node-b", &raw).await?;
+
+            let apps = [ext4, xfs, raw];
+            failover::pods_leave_a_machine_that_is_off(cluster, &apps, "node-b", "node-a").await?;
+            let back = failover::the_taint_is_lifted_when_it_returns(cluster, "node-b");
+            tokio::try_join!(back, delete(cluster, apps)).map(drop)
         },
     )
 }
@@ -49,7 +65,7 @@ fn data_follows_its_pod_on_gce() -> Result<()> {
 async fn write_move_and_read<C: RealCloud>(
     cluster: &Cluster<C>,
     meanwhile: impl Future<Output = Result<()>>,
-) -> Result<()> {
+) -> Result<[App<'_, C>; 2]> {
     tokio::try_join!(cluster.add_node("node-a"), cluster.add_node("node-b"))?;
     tokio::try_join!(cluster.wait_for_plugin("node-a"), cluster.wait_for_plugin("node-b"))?;
     cluster.kubectl(&["cordon", "node-b"]).await?;
@@ -61,7 +77,10 @@ async fn write_move_and_read<C: RealCloud>(
     cluster.kubectl(&["uncordon", "node-b"]).await?;
     tokio::try_join!(drain(cluster, "node-a"), meanwhile)?;
     tokio::try_join!(ext4.check_on("node-b"), xfs.check_on("node-b"))?;
+    Ok([ext4, xfs])
+}
 
-    tokio::try_join!(ext4.delete(), xfs.delete())?;
+async fn delete<C: RealCloud, const N: usize>(cluster: &Cluster<C>, apps: [App<'_, C>; N]) -> Result<()> {
+    try_join_all(apps.map(App::delete)).await?;
     cluster.wait_until_empty().await
 }

@@ -7,11 +7,10 @@ use hawser_local_cluster::wait_for;
 use hawser_mock_cloud::faults::Effect;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::Pod;
-use kube::api::ListParams;
 use kube::{Api, ResourceExt};
 use serde_json::json;
 
-use crate::app::{App, is_ready};
+use crate::app::{App, node_of, ready_pods};
 
 const NAMESPACE: &str = "kube-system";
 const LEASE: &str = "hawser-ebs-csi-aws-com";
@@ -106,16 +105,6 @@ async fn ready_plugin(cluster: &Cluster<Aws>, node: &str, is_wanted: impl Fn(&Po
             .context("none, or the earlier one")
     })
     .await
-}
-
-async fn ready_pods(cluster: &Cluster<Aws>, component: &str) -> Result<Vec<Pod>> {
-    let selector = ListParams::default().labels(&format!("app.kubernetes.io/component={component}"));
-    let pods = Api::<Pod>::namespaced(cluster.cluster.client(), NAMESPACE).list(&selector).await?;
-    Ok(pods.into_iter().filter(is_ready).collect())
-}
-
-fn node_of(pod: &Pod) -> &str {
-    pod.spec.as_ref().and_then(|spec| spec.node_name.as_deref()).unwrap_or_default()
 }
 
 fn restarts(pod: &Pod) -> u64 {

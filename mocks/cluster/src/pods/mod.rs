@@ -29,7 +29,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering};
 use std::thread;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use futures::FutureExt;
 use hawser_mock_cloud::guest::{Guest, RealDisks};
 use k8s_openapi::api::core::v1::Node as NodeObject;
@@ -134,16 +134,30 @@ impl<C: RealCloud> Cluster<C> {
     /// Runs kubelet on a machine of the cloud, and waits until its node is Ready. It registers with the provider ID
     /// and labels that the cloud's controller manager would give it, and with these `NoSchedule` taints.
     pub async fn boot(&self, machine: &Machine, taints: &[&str]) -> Result<Arc<Node>> {
-        let name = &machine.name;
-        let dir = self.cluster.dir().join(name);
+        let dir = self.cluster.dir().join(&machine.name);
         self.disks
             .add_guest(&machine.plugins.first().context("no machine ID")?.node_id, &Guest::under(&dir))?;
+        node::install(self.host, &dir).await?;
+        self.power_on(machine, taints).await
+    }
+
+    /// Boots a node that has [crashed](Node::crash), with the files that it had and a new address. It waits for the
+    /// node to be Ready, which says nothing unless Kubernetes had noticed the crash.
+    pub async fn boot_again(&self, name: &str) -> Result<Arc<Node>> {
+        let crashed = self.node(name)?;
+        ensure!(crashed.ensure_running().is_err(), "node {name} is still running");
+        self.nodes.lock().retain(|node| node.name() != name);
+        self.power_on(crashed.machine(), &[]).await
+    }
+
+    async fn power_on(&self, machine: &Machine, taints: &[&str]) -> Result<Arc<Node>> {
+        let name = &machine.name;
         let plan = Plan {
             host: self.host,
             machine,
             taints,
             files: &self.access.node_files,
-            dir,
+            dir: self.cluster.dir().join(name),
             port: Port(self.last_port.fetch_add(1, Ordering::Relaxed) + 1),
             kubeconfig: self.cluster.node_kubeconfig(name)?,
             cloud: self.cloud.url().trim_start_matches("http://").parse()?,

@@ -29,13 +29,16 @@ const LOOP_MAJOR: u32 = 7;
 /// Kubelet is given the machine's first free loop device, and opens it by name.
 const LOOP_DEVICES: u32 = 256;
 
-pub(super) fn write(plan: &Plan<'_>, cgroups: &[Cgroup]) -> Result<()> {
-    let dir = &plan.dir;
+pub(super) fn lay_out(dir: &Path) -> Result<()> {
     for folder in ["bin", "cni", "lib", "log", "dev/pts", "dev/shm"] {
         fs::create_dir_all(dir.join(folder))?;
     }
-    make_devices(&dir.join("dev")).context("cannot make device files")?;
+    make_devices(&dir.join("dev")).context("cannot make device files")
+}
 
+/// What one boot needs.
+pub(super) fn write(plan: &Plan<'_>, cgroups: &[Cgroup]) -> Result<()> {
+    let dir = &plan.dir;
     let line = |group: &Cgroup| format!("{} {}\n", group.mount.display(), group.path.display());
     write_file(dir, "cgroups", &cgroups.iter().map(line).collect::<String>())?;
     write_file(dir, "init.sh", include_str!("init.sh"))?;

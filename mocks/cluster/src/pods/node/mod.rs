@@ -35,7 +35,7 @@ pub(super) struct Plan<'a> {
 
 /// A node with its own processes, mounts, network, cgroups and `/dev`. Only the kernel is shared.
 pub struct Node {
-    name: String,
+    machine: Machine,
     dir: PathBuf,
     init: u32,
     _cloud_access: JoinSet<()>,
@@ -44,14 +44,19 @@ pub struct Node {
     _cgroups: Cgroups,
 }
 
+/// Puts in a node's folder what lasts from one boot to the next.
+pub(super) async fn install(host: &Host, dir: &Path) -> Result<()> {
+    files::lay_out(dir).with_context(|| format!("cannot lay out {}", dir.display()))?;
+    host.images.copy_to(&dir.join("lib/containerd")).await
+}
+
 impl Node {
     pub(super) async fn boot(plan: Plan<'_>) -> Result<Self> {
-        let name = plan.machine.name.clone();
+        let name = &plan.machine.name;
         let cluster = plan.dir.parent().and_then(Path::file_name).context("a node's folder has no parent")?;
-        let cgroups = Cgroups::create(&format!("{}-{name}", cluster.display()))?;
+        let cgroups = Cgroups::create(&format!("{}-{name}-{}", cluster.display(), plan.port.0))?;
         files::write(&plan, &cgroups.groups)
             .with_context(|| format!("cannot fill {}", plan.dir.display()))?;
-        plan.host.images.copy_to(&plan.dir.join("lib/containerd")).await?;
 
         let mut command = clean_command("unshare");
         command.args([
@@ -64,7 +69,7 @@ impl Node {
             "--kill-child",
             "--mount-proc",
         ]);
-        command.args(["bash", "init.sh", &name]).arg(&plan.host.kubelet);
+        command.args(["bash", "init.sh", name]).arg(&plan.host.kubelet);
         command.current_dir(&plan.dir);
         let mut unshare = Process::spawn(command, plan.dir.join("log/init.log"))?;
         let children = format!("/proc/{0}/task/{0}/children", unshare.id());
@@ -75,7 +80,7 @@ impl Node {
 
         let pod_networks = format!("/proc/{init}/root/run/netns").into();
         Ok(Self {
-            name,
+            machine: plan.machine.clone(),
             dir: plan.dir,
             init,
             _cloud_access: JoinSet::from_iter([lend_to_pods(plan.cloud, pod_networks)]),
@@ -85,7 +90,11 @@ impl Node {
     }
 
     pub fn name(&self) -> &str {
-        &self.name
+        &self.machine.name
+    }
+
+    pub(super) fn machine(&self) -> &Machine {
+        &self.machine
     }
 
     /// Runs a shell script on the node, as root, and returns what it prints.
@@ -115,7 +124,7 @@ impl Node {
                if ctr tasks kill --signal SIGKILL $id; then echo $id; fi
              done"
         );
-        ensure!(!self.run(&script).await?.is_empty(), "{pod} has no running {container} on {}", self.name);
+        ensure!(!self.run(&script).await?.is_empty(), "{pod} has no running {container} on {}", self.name());
         Ok(())
     }
 
@@ -136,6 +145,6 @@ impl Node {
     }
 
     pub(super) fn ensure_running(&self) -> Result<()> {
-        self.unshare.lock().ensure_running().with_context(|| format!("node {} is down", self.name))
+        self.unshare.lock().ensure_running().with_context(|| format!("node {} is down", self.name()))
     }
 }
