@@ -39,6 +39,20 @@ pub struct Stock {
     pub failures: Vec<Error>,
 }
 
+/// A listing in which one item that cannot be read does not hide the rest.
+pub type Listed<T> = Result<Vec<Result<T, Error>>, Error>;
+
+impl Stock {
+    /// Returns the items that were read, and notes every failure.
+    pub fn sift<T>(&mut self, listed: Listed<T>) -> Vec<T> {
+        let items = listed.unwrap_or_else(|failure| vec![Err(failure)]);
+        items
+            .into_iter()
+            .filter_map(|item| item.map_err(|failure| self.failures.push(failure)).ok())
+            .collect()
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Stocked<T> {
     pub item: T,
@@ -58,4 +72,15 @@ pub enum Owner {
     AnotherCluster(String),
     /// It has no cluster's mark, or only one that many clusters share, such as a vendor's default.
     Unknown,
+}
+
+impl Owner {
+    /// Copies inherit marks, so this cluster's counts only on what its driver made. Another cluster's always counts.
+    #[must_use]
+    pub fn ours_only_if(self, is_original: bool) -> Self {
+        match self {
+            Self::ThisCluster(_) if !is_original => Self::Unknown,
+            owner => owner,
+        }
+    }
 }

@@ -34,7 +34,7 @@ pub use error::{Error, ErrorClass, Scope};
 pub use gate::{Departure, Gatekeeper, Visit};
 pub use ids::{AccountId, Device, DiskId, DiskName, MachineId, Operation, SnapshotId, SnapshotName};
 pub use in_tree::{InTree, RetiredPlugin};
-pub use inventory::{Inventory, Owner, Premises, Stock, Stocked};
+pub use inventory::{Inventory, Listed, Owner, Premises, Stock, Stocked};
 pub use node::{
     COPIED_FROM, Enrolment, FormatOptions, Hardware, Layout, Locator, NodeFacts, NodeRules, PUBLISHED_SIZE,
     Recognition,
@@ -51,9 +51,9 @@ pub use snapshot::{
     Ration, Snapshot, SnapshotOwner, SnapshotRules, SnapshotSpec, SnapshotState, Snapshotter,
 };
 pub use spec::{
-    Access, ClaimName, DiskSpec, Modification, Origin, Properties, Segment, Source, Volume, VolumeMode,
+    Access, BETA_ZONE_LABEL, ClaimName, DiskSpec, Modification, Origin, Properties, Segment, Source, Volume,
+    VolumeMode, ZONE_LABEL,
 };
-pub use state::Power;
-pub use state::{Attachment, AttachmentState, Disk, DiskState, Machine, Presence, Reading};
+pub use state::{Attachment, AttachmentState, Disk, DiskState, Machine, Power, Presence, Reading};
 pub use survey::Trimmer;
 pub use tags::{TagChanges, TagRules, Tagger};

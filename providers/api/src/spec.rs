@@ -10,6 +10,11 @@ pub type Properties = BTreeMap<String, String>;
 /// A place, as the node labels that describe it, such as one zone.
 pub type Segment = BTreeMap<String, String>;
 
+/// The node label for a zone that no driver owns.
+pub const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
+/// What [`ZONE_LABEL`] replaced. Older nodes and volumes have only this one.
+pub const BETA_ZONE_LABEL: &str = "failure-domain.beta.kubernetes.io/zone";
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum VolumeMode {
     #[default]

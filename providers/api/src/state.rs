@@ -21,6 +21,13 @@ impl<T> Presence<T> {
     }
 }
 
+/// The reverse of [`Presence::known`], so `Ok(None)` must be the cloud's word that there is no such thing.
+impl<T> From<Result<Option<T>, Error>> for Presence<T> {
+    fn from(read: Result<Option<T>, Error>) -> Self {
+        read.map_or_else(Self::Unknown, |found| found.map_or(Self::Absent, Self::Present))
+    }
+}
+
 /// The answer to a bulk read: one entry for each ID asked, in the same order. An error leaves all unknown.
 pub type Reading<T> = Result<Vec<Presence<T>>, Error>;
 

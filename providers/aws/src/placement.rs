@@ -2,15 +2,13 @@
 
 use std::{fmt, slice};
 
-use hawser_provider::{Error, ErrorClass, Places, Segment};
+use hawser_provider::{BETA_ZONE_LABEL, Error, ErrorClass, Places, Segment, ZONE_LABEL};
 
-pub(crate) const ZONE: &str = "topology.kubernetes.io/zone";
 pub(crate) const DRIVER_ZONE: &str = "topology.ebs.csi.aws.com/zone";
-const BETA_ZONE: &str = "failure-domain.beta.kubernetes.io/zone";
 const ZONE_ID: &str = "topology.k8s.aws/zone-id";
 
 /// The first that is present wins.
-const ZONE_KEYS: [&str; 3] = [ZONE, DRIVER_ZONE, ZONE_ID];
+const ZONE_KEYS: [&str; 3] = [ZONE_LABEL, DRIVER_ZONE, ZONE_ID];
 
 /// In the order of an Outpost's ARN.
 const OUTPOST_KEYS: [&str; 4] = [
@@ -63,7 +61,8 @@ pub(crate) fn choose_beside(source: &[Segment], places: Places<'_>) -> Result<Ve
     let homes: Vec<_> = source
         .iter()
         .filter_map(|labels| {
-            let (_, zone) = [ZONE, DRIVER_ZONE, BETA_ZONE].into_iter().find_map(|key| label(labels, key))?;
+            let (_, zone) =
+                [ZONE_LABEL, DRIVER_ZONE, BETA_ZONE_LABEL].into_iter().find_map(|key| label(labels, key))?;
             Some((zone, place_of(labels).outpost_arn))
         })
         .collect();
@@ -93,7 +92,8 @@ pub(crate) fn choose(candidates: &[Segment], warnings: &mut Vec<String>) -> Vec<
     let zoned = candidates.iter().find(|candidate| zone_label(candidate).is_some());
     let Some(candidate) = zoned.or(candidates.first()) else { return Vec::new() };
     if zoned.is_none() {
-        warnings.push(format!("no allowed node has the label {ZONE}, so the region's first zone is used"));
+        warnings
+            .push(format!("no allowed node has the label {ZONE_LABEL}, so the region's first zone is used"));
     }
     let mut outpost: Vec<_> = OUTPOST_KEYS.iter().filter_map(|key| label(candidate, key)).collect();
     if (1..OUTPOST_KEYS.len()).contains(&outpost.len()) {
@@ -136,7 +136,7 @@ pub(crate) fn read(placement: &[Segment]) -> Result<Place, Error> {
 
 /// The labels of the nodes that can attach a volume. `None` if the ARN cannot be read.
 pub(crate) fn reachable_from(zone: &str, outpost_arn: Option<&str>) -> Option<Segment> {
-    let mut labels = vec![(ZONE, zone)];
+    let mut labels = vec![(ZONE_LABEL, zone)];
     if let Some(arn) = outpost_arn.filter(|arn| !arn.is_empty()) {
         let ["arn", partition, _, region, account, resource] = arn.split(':').collect::<Vec<_>>()[..] else {
             return None;
@@ -149,9 +149,9 @@ pub(crate) fn reachable_from(zone: &str, outpost_arn: Option<&str>) -> Option<Se
 
 /// The topology that a node plugin registers. Only the labels can show that the node is on an Outpost.
 pub(crate) fn of_node(labels: &Segment) -> Option<Segment> {
-    let (_, zone) = label(labels, ZONE).or_else(|| label(labels, DRIVER_ZONE))?;
+    let (_, zone) = label(labels, ZONE_LABEL).or_else(|| label(labels, DRIVER_ZONE))?;
     let outpost: Option<Vec<_>> = OUTPOST_KEYS.iter().map(|key| label(labels, key)).collect();
-    let always = [(ZONE, zone), (DRIVER_ZONE, zone), ("kubernetes.io/os", "linux")];
+    let always = [(ZONE_LABEL, zone), (DRIVER_ZONE, zone), ("kubernetes.io/os", "linux")];
     Some(segment(always.into_iter().chain(outpost.unwrap_or_default())))
 }
 
@@ -182,10 +182,10 @@ mod tests {
     #[test]
     fn the_first_candidate_with_a_zone_is_cut_down_to_one_label() {
         let os = ("kubernetes.io/os", "linux");
-        let labels = [(ZONE, "a"), (DRIVER_ZONE, "b"), (ZONE_ID, "use1-az1"), os];
+        let labels = [(ZONE_LABEL, "a"), (DRIVER_ZONE, "b"), (ZONE_ID, "use1-az1"), os];
         let zones = [Zone::Name("a".into()), Zone::Name("b".into()), Zone::Id("use1-az1".into())];
         for (first, zone) in zones.into_iter().enumerate() {
-            let candidates = [map(&[os]), map(&labels[first..]), map(&[(ZONE, "later")])];
+            let candidates = [map(&[os]), map(&labels[first..]), map(&[(ZONE_LABEL, "later")])];
             let chosen = choose(&candidates, &mut Vec::new());
             assert_eq!(chosen, [map(&[labels[first]])]);
             assert_eq!(read(&chosen).unwrap().zone, Some(zone));
@@ -210,11 +210,11 @@ mod tests {
 
     #[test]
     fn a_clone_goes_only_where_its_source_is() {
-        let zones = [map(&[(ZONE, "a")]), map(&[(ZONE, "b")])];
+        let zones = [map(&[(ZONE_LABEL, "a")]), map(&[(ZONE_LABEL, "b")])];
         let beside = |source: &[Segment], node_labels| {
             choose_beside(source, Places { candidates: &zones, node_labels }).map_err(|error| error.class)
         };
-        assert_eq!(beside(&[map(&[(BETA_ZONE, "b")])], None), Ok(zones[1..].to_vec()));
+        assert_eq!(beside(&[map(&[(BETA_ZONE_LABEL, "b")])], None), Ok(zones[1..].to_vec()));
         assert_eq!(beside(&[map(&[(DRIVER_ZONE, "c")])], None), Err(ErrorClass::Invalid));
         assert_eq!(beside(&zones[1..], Some(&zones[0])), Err(ErrorClass::WrongMachine));
         assert_eq!(beside(&[], Some(&zones[0])), Ok(zones[..1].to_vec()));
@@ -224,11 +224,11 @@ mod tests {
     #[test]
     fn an_edited_placement_is_refused() {
         for placement in [
-            vec![map(&[(ZONE, "a")]), map(&[(ZONE, "b")])],
-            vec![map(&[(ZONE, "")])],
-            vec![map(&[(ZONE, "a&b=c")])],
+            vec![map(&[(ZONE_LABEL, "a")]), map(&[(ZONE_LABEL, "b")])],
+            vec![map(&[(ZONE_LABEL, "")])],
+            vec![map(&[(ZONE_LABEL, "a&b=c")])],
             vec![map(&[("zone", "a")])],
-            vec![map(&[(ZONE, "a"), (OUTPOST_KEYS[3], "op-1")])],
+            vec![map(&[(ZONE_LABEL, "a"), (OUTPOST_KEYS[3], "op-1")])],
         ] {
             assert!(read(&placement).unwrap_err().cause.contains("malformed"), "{placement:?}");
         }

@@ -1,7 +1,7 @@
 //! `azureFile` volumes and `kubernetes.io/azure-file` classes.
 
 use hawser_azure::shared::attribute;
-use hawser_provider::{Error, InTree, Properties, Source};
+use hawser_provider::{Error, InTree, Properties, Source, ZONE_LABEL};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -31,7 +31,7 @@ impl InTree for AzureFileSource {
     }
 
     fn zone_key(&self) -> &'static str {
-        "topology.kubernetes.io/zone"
+        ZONE_LABEL
     }
 
     /// The resource group is left out, and the account is looked up by its name, which is unique in Azure.

@@ -25,7 +25,7 @@ pub mod shared {
     pub use crate::{
         config::Home,
         ids::{is_group, is_name, is_subscription, region},
-        manager::{Answer, Request, Wire, mentions, presence, together},
+        manager::{Answer, Request, Wire, mentions, together},
         plan::{
             parameters::{attribute, check_keys, choice, count, overlaid, read},
             tags::{CLUSTER_ID, CREATED_BY, Difference, expand, listed, merged},

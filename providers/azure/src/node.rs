@@ -1,7 +1,7 @@
 //! The rules for a node plugin on an Azure VM.
 
 use hawser_provider::{
-    Enrolment, Error, Hardware, Layout, Locator, NodeFacts, NodeRules, Properties, Recognition,
+    Enrolment, Error, Hardware, Layout, Locator, NodeFacts, NodeRules, Properties, Recognition, ZONE_LABEL,
 };
 
 use crate::{
@@ -39,7 +39,7 @@ impl NodeRules for AzureDiskNode {
             Error::invalid(format!("Node {} has no label {label}", node.name))
                 .advise("The cloud node manager sets it. Check that it runs.")
         };
-        let topology = placement::of_node(node.labels).ok_or_else(|| lacks(placement::ZONE))?;
+        let topology = placement::of_node(node.labels).ok_or_else(|| lacks(ZONE_LABEL))?;
         let size = node.labels.get(VM_SIZE).ok_or_else(|| lacks(VM_SIZE))?;
         Ok(Enrolment {
             node_id: node.name.into(),
@@ -119,10 +119,7 @@ fn data_lun(disk: &Hardware) -> Option<u32> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{
-        fixtures::map,
-        placement::{DRIVER_ZONE, ZONE},
-    };
+    use crate::{fixtures::map, placement::DRIVER_ZONE};
 
     const SIZE: (&str, &str) = (VM_SIZE, "Standard_D4s_v5");
 
@@ -149,15 +146,15 @@ mod tests {
     #[test]
     fn a_node_registers_under_its_name() {
         let vm = "/subscriptions/s/resourceGroups/G/providers/Microsoft.Compute/virtualMachines/vm";
-        let node = enrol(Some(&format!("azure://{vm}")), &[SIZE, (ZONE, "eastus-2")]).unwrap();
-        assert_eq!(node.topology, map(&[(ZONE, "eastus-2"), (DRIVER_ZONE, "eastus-2")]));
+        let node = enrol(Some(&format!("azure://{vm}")), &[SIZE, (ZONE_LABEL, "eastus-2")]).unwrap();
+        assert_eq!(node.topology, map(&[(ZONE_LABEL, "eastus-2"), (DRIVER_ZONE, "eastus-2")]));
         assert_eq!((node.node_id.as_str(), node.volume_limit), ("pool00000a", 8));
         assert_eq!(node.machine.unwrap().as_str(), vm.to_lowercase());
     }
 
     #[test]
     fn an_unzoned_node_registers_the_empty_zone() {
-        for zone in [(ZONE, "0"), (ZONE, ""), (DRIVER_ZONE, "")] {
+        for zone in [(ZONE_LABEL, "0"), (ZONE_LABEL, ""), (DRIVER_ZONE, "")] {
             let node = enrol(None, &[zone, (VM_SIZE, "Standard_Z9_v99")]).unwrap();
             assert_eq!(
                 (node.topology, node.machine, node.volume_limit),
@@ -168,9 +165,9 @@ mod tests {
 
     #[test]
     fn what_a_node_lacks_is_named() {
-        assert!(enrol(None, &[SIZE]).unwrap_err().cause.contains(ZONE));
-        assert!(enrol(None, &[(ZONE, "0")]).unwrap_err().cause.contains(VM_SIZE));
-        assert!(enrol(Some("azure:///vm"), &[SIZE, (ZONE, "0")]).unwrap_err().cause.contains("/vm"));
+        assert!(enrol(None, &[SIZE]).unwrap_err().cause.contains(ZONE_LABEL));
+        assert!(enrol(None, &[(ZONE_LABEL, "0")]).unwrap_err().cause.contains(VM_SIZE));
+        assert!(enrol(Some("azure:///vm"), &[SIZE, (ZONE_LABEL, "0")]).unwrap_err().cause.contains("/vm"));
     }
 
     #[test]

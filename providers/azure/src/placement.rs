@@ -1,12 +1,10 @@
 //! Where a disk lives, as node labels and as Azure names it.
 
-use hawser_provider::{Error, ErrorClass, Places, Segment};
+use hawser_provider::{BETA_ZONE_LABEL, Error, ErrorClass, Places, Segment, ZONE_LABEL};
 
 use crate::ids::DiskPath;
 
 pub(crate) const DRIVER_ZONE: &str = "topology.disk.csi.azure.com/zone";
-pub(crate) const ZONE: &str = "topology.kubernetes.io/zone";
-const OLD_ZONE: &str = "failure-domain.beta.kubernetes.io/zone";
 /// Not a node label: the disk's resource ID, so that it can be found with one request.
 const DISK: &str = "hawser.dev/disk";
 
@@ -19,7 +17,7 @@ pub(crate) struct Zone<'a> {
 
 impl<'a> Zone<'a> {
     fn of(labels: &'a Segment) -> Option<Self> {
-        [DRIVER_ZONE, ZONE, OLD_ZONE].iter().find_map(|key| Self::parse(labels.get(*key)?))
+        [DRIVER_ZONE, ZONE_LABEL, BETA_ZONE_LABEL].iter().find_map(|key| Self::parse(labels.get(*key)?))
     }
 
     /// An unzoned node's label is empty, or the number of a fault domain.
@@ -74,9 +72,9 @@ fn out_of_reach(Zone { region, number }: Zone<'_>, has_node: bool) -> Error {
 
 /// The topology that a node plugin registers. `None` while no label says whether the node has a zone.
 pub(crate) fn of_node(labels: &Segment) -> Option<Segment> {
-    let label = labels.get(ZONE).or_else(|| labels.get(DRIVER_ZONE))?;
+    let label = labels.get(ZONE_LABEL).or_else(|| labels.get(DRIVER_ZONE))?;
     Some(match Zone::parse(label) {
-        Some(_) => [DRIVER_ZONE, ZONE].map(|key| (key.into(), label.clone())).into(),
+        Some(_) => [DRIVER_ZONE, ZONE_LABEL].map(|key| (key.into(), label.clone())).into(),
         None => [(DRIVER_ZONE.into(), String::new())].into(),
     })
 }
@@ -110,7 +108,7 @@ mod tests {
     #[test]
     fn the_selected_node_decides_even_if_it_has_no_zone() {
         let path = DiskPath { group: config().group, name: "d".into() };
-        let candidates = [map(&[(DRIVER_ZONE, ""), (ZONE, "0")]), map(&[(ZONE, "eastus-2")])];
+        let candidates = [map(&[(DRIVER_ZONE, ""), (ZONE_LABEL, "0")]), map(&[(ZONE_LABEL, "eastus-2")])];
         let choose = |node_labels, location| {
             choose(Places { candidates: &candidates, node_labels }, location, None, &path)
         };

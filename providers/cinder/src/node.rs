@@ -1,8 +1,8 @@
 //! The rules for a node plugin on a Nova server.
 
 use hawser_provider::{
-    Enrolment, Error, Hardware, Layout, Locator, NodeFacts, NodeIdentity, NodeRules, Properties, Recognition,
-    Segment,
+    BETA_ZONE_LABEL, Enrolment, Error, Hardware, Layout, Locator, NodeFacts, NodeIdentity, NodeRules,
+    Properties, Recognition, Segment, ZONE_LABEL,
 };
 
 use crate::{
@@ -12,8 +12,7 @@ use crate::{
 };
 
 /// The driver's own comes first, since kubelet refuses a registration that would change it.
-const ZONE_LABELS: [&str; 3] =
-    [ZONE, "topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone"];
+const ZONE_LABELS: [&str; 3] = [ZONE, ZONE_LABEL, BETA_ZONE_LABEL];
 /// All that virtio-blk has room for, and all that older QEMUs put in a SCSI designator.
 const SHORT_SERIAL: usize = 20;
 

@@ -1,6 +1,8 @@
 //! What a class and a claim ask for, and in which zones it may be made.
 
-use hawser_provider::{Access, DiskSpec, Error, Origin, Places, Plan, Properties, Segment, Size, VolumeMode};
+use hawser_provider::{
+    Access, DiskSpec, Error, Origin, Places, Plan, Properties, Segment, Size, VolumeMode, ZONE_LABEL,
+};
 
 use crate::ids::quoted;
 
@@ -127,8 +129,7 @@ fn matched_zones<'a>(
 /// In order, each once.
 pub(crate) fn zones_of(places: &[Segment]) -> Vec<&str> {
     let mut zones = Vec::new();
-    for zone in places.iter().filter_map(|place| place.get(ZONE).or(place.get("topology.kubernetes.io/zone")))
-    {
+    for zone in places.iter().filter_map(|place| place.get(ZONE).or(place.get(ZONE_LABEL))) {
         if !zones.contains(&zone.as_str()) {
             zones.push(zone.as_str());
         }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, path::Path};
 
-use hawser_provider::Password;
+use hawser_provider::{BETA_ZONE_LABEL, Password};
 use hawser_provider_common::{
     ConfigError,
     http::private_url,
@@ -12,7 +12,6 @@ use hawser_provider_common::{
 use url::Url;
 
 pub(crate) const TOPOLOGY_PREFIX: &str = "topology.csi.vmware.com/";
-pub(crate) const BETA_ZONE: &str = "failure-domain.beta.kubernetes.io/zone";
 const BETA_REGION: &str = "failure-domain.beta.kubernetes.io/region";
 const LONGEST_CLUSTER_ID: usize = 64;
 const MOST_CATEGORIES: usize = 5;
@@ -145,13 +144,15 @@ impl File {
             (None, None) => {
                 Ok(categories.iter().map(|name| (name.clone(), format!("{TOPOLOGY_PREFIX}{name}"))).collect())
             }
-            (Some(zone), Some(region)) if categories.is_empty() => [(zone, BETA_ZONE), (region, BETA_REGION)]
-                .into_iter()
-                .map(|(category, usual)| {
-                    let label = text(self.entry("topologycategory", &category, "label"))?;
-                    Ok((category, label.unwrap_or_else(|| usual.into())))
-                })
-                .collect(),
+            (Some(zone), Some(region)) if categories.is_empty() => {
+                [(zone, BETA_ZONE_LABEL), (region, BETA_REGION)]
+                    .into_iter()
+                    .map(|(category, usual)| {
+                        let label = text(self.entry("topologycategory", &category, "label"))?;
+                        Ok((category, label.unwrap_or_else(|| usual.into())))
+                    })
+                    .collect()
+            }
             _ => {
                 Err(ConfigError("[Labels] takes either topology-categories, or both zone and region".into()))
             }

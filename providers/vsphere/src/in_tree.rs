@@ -1,15 +1,15 @@
 //! `vsphereVolume` volumes and `kubernetes.io/vsphere-volume` classes.
 
-use hawser_provider::{Error, InTree, Properties, Source};
+use hawser_provider::{BETA_ZONE_LABEL, Error, InTree, Properties, Source, ZONE_LABEL};
 use serde_json::{Value, json};
 
 use crate::{
-    config::{BETA_ZONE, Topology},
+    config::Topology,
     plan::{MIGRATED, MIGRATION, POLICY, VSAN_CAPABILITIES},
 };
 
 /// The first is the one that Kubernetes' own translation gives.
-const ZONE_KEYS: [&str; 3] = ["topology.csi.vmware.com/zone", "topology.kubernetes.io/zone", BETA_ZONE];
+const ZONE_KEYS: [&str; 3] = ["topology.csi.vmware.com/zone", ZONE_LABEL, BETA_ZONE_LABEL];
 
 pub(crate) struct VsphereVolume {
     zone_key: &'static str,

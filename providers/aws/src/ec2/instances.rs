@@ -5,14 +5,14 @@ use aws_sdk_ec2::{
     types::{AttachmentStatus, Instance, InstanceBlockDeviceMapping, InstanceStateName},
 };
 use hawser_provider::{
-    Attachment, AttachmentState, Call, Device, DiskId, Error, Machine, MachineId, Reading,
+    Attachment, AttachmentState, Call, Device, DiskId, Error, Machine, MachineId, Presence, Reading,
 };
 
 use super::{
     Ec2,
     actions::DESCRIBE_INSTANCES,
     errors::unreadable,
-    read::{Listing, MOST_FILTER_VALUES, PAGE_SIZE, all_pages, filter, presence},
+    read::{Listing, MOST_FILTER_VALUES, PAGE_SIZE, all_pages, filter},
 };
 use crate::ids;
 
@@ -45,7 +45,7 @@ pub(super) async fn machines(ec2: &Ec2, call: Call<'_>, machines: &[MachineId]) 
             attachments: attachments.into_iter().map(|(held, _)| held).collect(),
         }))
     };
-    Ok(machines.iter().zip(instances).map(machine).map(presence).collect())
+    Ok(machines.iter().zip(instances).map(machine).map(Presence::from).collect())
 }
 
 pub(super) async fn describe(

@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 
 use async_trait::async_trait;
 use aws_sdk_ec2::types::{self, Tag, Volume};
-use hawser_provider::{Call, Disk, DiskId, Error, Inventory, Owner, Premises, Snapshot, Stock, Stocked};
+use hawser_provider::{
+    Call, Disk, DiskId, Error, Inventory, Listed, Owner, Premises, Snapshot, Stock, Stocked,
+};
 
 use super::{
     Ec2,
@@ -23,23 +25,25 @@ const MOST_ITEMS: usize = 500_000;
 /// What a copy of a snapshot has in place of its volume's ID.
 const NO_VOLUME: &str = "vol-ffffffff";
 
-/// One item that cannot be read does not hide the rest.
-type Listed<T> = Result<Vec<Result<Stocked<T>, Error>>, Error>;
-
 #[async_trait]
 impl Inventory for Ec2 {
     async fn stock(&self, call: Call<'_>, premises: Premises<'_>) -> Stock {
         let cluster = Cluster { id: premises.cluster_id, name: self.options.cluster_name() };
-        let mut failures = Vec::new();
-        let disks = readable(self.list_volumes(call, cluster, premises.disks).await, &mut failures);
-        let snapshots = readable(self.list_snapshots(call, cluster).await, &mut failures);
-        Stock { disks, snapshots, failures }
+        let mut stock = Stock::default();
+        stock.disks = stock.sift(self.list_volumes(call, cluster, premises.disks).await);
+        stock.snapshots = stock.sift(self.list_snapshots(call, cluster).await);
+        stock
     }
 }
 
 impl Ec2 {
     /// Unfiltered, since no filter can ask for what is either tagged or unattached.
-    async fn list_volumes(&self, call: Call<'_>, cluster: Cluster<'_>, named: &[DiskId]) -> Listed<Disk> {
+    async fn list_volumes(
+        &self,
+        call: Call<'_>,
+        cluster: Cluster<'_>,
+        named: &[DiskId],
+    ) -> Listed<Stocked<Disk>> {
         let named = BTreeSet::from_iter(named.iter().map(DiskId::as_str));
         let keep = |volumes: Vec<Volume>| {
             volumes.iter().filter_map(|volume| stocked_disk(volume, cluster, &named).transpose()).collect()
@@ -54,7 +58,7 @@ impl Ec2 {
     }
 
     /// By the name tag, since backup tools copy a volume's other tags to snapshots of their own.
-    async fn list_snapshots(&self, call: Call<'_>, cluster: Cluster<'_>) -> Listed<Snapshot> {
+    async fn list_snapshots(&self, call: Call<'_>, cluster: Cluster<'_>) -> Listed<Stocked<Snapshot>> {
         let keep = |snapshots: Vec<types::Snapshot>| {
             snapshots.iter().filter_map(|listed| stocked_snapshot(listed, cluster).transpose()).collect()
         };
@@ -73,11 +77,6 @@ impl Ec2 {
         })
         .await
     }
-}
-
-fn readable<T>(listed: Listed<T>, failures: &mut Vec<Error>) -> Vec<Stocked<T>> {
-    let items = listed.unwrap_or_else(|failure| vec![Err(failure)]);
-    items.into_iter().filter_map(|item| item.map_err(|failure| failures.push(failure)).ok()).collect()
 }
 
 fn stocked_disk(
@@ -119,8 +118,5 @@ fn stocked_snapshot(
 fn owner(tags: &[Tag], cluster: Cluster<'_>, is_a_drivers: bool) -> Owner {
     let tags =
         Vec::from_iter(tags.iter().filter_map(|tag| Some((tag.key()?, tag.value().unwrap_or_default()))));
-    match cluster.owner_of(&tags) {
-        Owner::ThisCluster(_) if !is_a_drivers => Owner::Unknown,
-        owner => owner,
-    }
+    cluster.owner_of(&tags).ours_only_if(is_a_drivers)
 }

@@ -4,14 +4,14 @@ use aws_sdk_ec2::{
     Client,
     types::{Instance, InstanceLifecycleType, InstanceStateName as State},
 };
-use hawser_provider::{Call, Error, MachineId, Power, Reading};
+use hawser_provider::{Call, Error, MachineId, Power, Presence, Reading};
 
-use super::{instances, read::presence};
+use super::instances;
 
 pub(super) async fn read(client: &Client, call: Call<'_>, machines: &[MachineId]) -> Reading<Power> {
     let listing = instances::describe(client, call, machines).await?;
     let read = |id| Ok::<_, Error>(instances::unterminated(id, &listing)?.map(power));
-    Ok(machines.iter().map(read).map(presence).collect())
+    Ok(machines.iter().map(read).map(Presence::from).collect())
 }
 
 fn power(instance: &Instance) -> Power {

@@ -6,7 +6,7 @@ use aws_sdk_ec2::{
     error::{ProvideErrorMetadata, SdkError},
     types::Filter,
 };
-use hawser_provider::{Action, Call, Error, Presence};
+use hawser_provider::{Action, Call, Error};
 
 use super::{errors::unreadable, request::send_or};
 
@@ -99,13 +99,5 @@ impl<T> Listing<T> {
             (None, Some(doubt)) => Err(doubt.clone()),
             (item, _) => Ok(item),
         }
-    }
-}
-
-pub(super) fn presence<T>(read: Result<Option<T>, Error>) -> Presence<T> {
-    match read {
-        Ok(Some(found)) => Presence::Present(found),
-        Ok(None) => Presence::Absent,
-        Err(error) => Presence::Unknown(error),
     }
 }

@@ -5,14 +5,14 @@ use aws_sdk_ec2::{
     types::{self, Filter, ResourceType, SnapshotState as State},
 };
 use hawser_provider::{
-    Call, DiskId, Error, Reading, Reply, Size, Snapshot, SnapshotId, SnapshotSpec, SnapshotState,
+    Call, DiskId, Error, Presence, Reading, Reply, Size, Snapshot, SnapshotId, SnapshotSpec, SnapshotState,
 };
 
 use super::{
     actions::{CREATE_SNAPSHOT, DELETE_SNAPSHOT, DESCRIBE_SNAPSHOTS},
     errors::{SNAPSHOT_NOT_FOUND, tidy, unreadable},
     fast_restore,
-    read::{Listing, MOST_FILTER_VALUES, PAGE_SIZE, all_pages, filter, presence},
+    read::{Listing, MOST_FILTER_VALUES, PAGE_SIZE, all_pages, filter},
     request::{send, send_or},
     tagging,
 };
@@ -71,7 +71,7 @@ pub(super) async fn read(client: &Client, call: Call<'_>, snapshots: &[SnapshotI
         ids::snapshot_id(id.as_str())?;
         listing.get(id.as_str())?.map_or(Ok(None), snapshot)
     };
-    Ok(snapshots.iter().map(read).map(presence).collect())
+    Ok(snapshots.iter().map(read).map(Presence::from).collect())
 }
 
 pub(super) async fn delete(client: &Client, call: Call<'_>, id: &SnapshotId) -> Result<Reply, Error> {

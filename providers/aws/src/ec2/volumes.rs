@@ -6,13 +6,13 @@ use aws_sdk_ec2::{
 };
 use hawser_provider::{
     Attachment, AttachmentState, Call, Device, Disk, DiskId, DiskName, DiskState, Error, ErrorClass,
-    MachineId, Reading, Reply, Size,
+    MachineId, Presence, Reading, Reply, Size,
 };
 
 use super::{
     actions::{DELETE_VOLUME, DESCRIBE_VOLUMES},
     errors::{VOLUME_NOT_FOUND, unreadable},
-    read::{Listing, MOST_FILTER_VALUES, PAGE_SIZE, all_pages, filter, presence},
+    read::{Listing, MOST_FILTER_VALUES, PAGE_SIZE, all_pages, filter},
     request::send_or,
     tagging,
 };
@@ -25,7 +25,7 @@ pub(super) async fn disks(client: &Client, call: Call<'_>, disks: &[DiskId]) -> 
         ids::disk_id(id.as_str())?;
         listing.get(id.as_str())?.map_or(Ok(None), disk)
     };
-    Ok(disks.iter().map(read).map(presence).collect())
+    Ok(disks.iter().map(read).map(Presence::from).collect())
 }
 
 pub(super) async fn find(client: &Client, call: Call<'_>, name: &DiskName) -> Result<Vec<Disk>, Error> {

@@ -5,7 +5,7 @@ mod limit;
 mod locator;
 
 use hawser_provider::{
-    Enrolment, Error, Layout, Locator, NodeFacts, NodeIdentity, NodeRules, Properties, Segment,
+    Enrolment, Error, Layout, Locator, NodeFacts, NodeIdentity, NodeRules, Properties, Segment, ZONE_LABEL,
 };
 
 use self::locator::BySerial;
@@ -40,8 +40,7 @@ impl NodeRules for EbsNode {
         let provider_id = node.provider_id.filter(|id| !id.is_empty());
         let provider_id = provider_id.ok_or_else(|| lacks("spec.providerID".into()))?;
         let machine = ids::machine_id(NodeIdentity { provider_id: Some(provider_id), ..Default::default() })?;
-        let topology =
-            placement::of_node(node.labels).ok_or_else(|| lacks(format!("label {}", placement::ZONE)))?;
+        let topology = placement::of_node(node.labels).ok_or_else(|| lacks(format!("label {ZONE_LABEL}")))?;
         let kind = node.labels.get(INSTANCE_TYPE).ok_or_else(|| lacks(format!("label {INSTANCE_TYPE}")))?;
         Ok(Enrolment {
             node_id: machine.to_string(),

@@ -13,11 +13,11 @@ mod snapshots;
 use std::{cmp::Reverse, sync::Arc};
 
 use async_trait::async_trait;
-use hawser_azure::shared::{presence, together};
+use hawser_azure::shared::together;
 use hawser_provider::{
     Account, AccountId, Attacher, Call, Concern, Created, Disk, DiskId, DiskName, DiskSpec, Error, Inventory,
-    MountKey, Operation, OperationState, Reading, Reply, Resizer, SecretName, Segment, Snapshotter, Tagger,
-    Volume,
+    MountKey, Operation, OperationState, Presence, Reading, Reply, Resizer, SecretName, Segment, Snapshotter,
+    Tagger, Volume,
 };
 
 pub(crate) use self::manager::Manager;
@@ -64,7 +64,7 @@ impl Account for Storage {
 
     async fn disks(&self, call: Call<'_>, ids: &[DiskId]) -> Reading<Disk> {
         let reads = ids.iter().map(|id| self.disk(call, id)).collect();
-        Ok(together(reads).await.into_iter().map(presence).collect())
+        Ok(together(reads).await.into_iter().map(Presence::from).collect())
     }
 
     async fn delete(&self, call: Call<'_>, disk: &DiskId) -> Result<Reply, Error> {

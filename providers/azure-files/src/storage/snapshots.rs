@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use async_trait::async_trait;
-use hawser_azure::shared::{presence, together};
+use hawser_azure::shared::together;
 use hawser_provider::{
-    Call, Error, Reading, Reply, Size, Snapshot, SnapshotId, SnapshotSpec, SnapshotState, Snapshotter,
+    Call, Error, Presence, Reading, Reply, Size, Snapshot, SnapshotId, SnapshotSpec, SnapshotState,
+    Snapshotter,
 };
 use reqwest::Method;
 use serde_json::json;
@@ -82,7 +83,7 @@ impl Snapshotter for Storage {
 
     async fn snapshots(&self, call: Call<'_>, ids: &[SnapshotId]) -> Reading<Snapshot> {
         let reads = ids.iter().map(|id| self.snapshot(call, id)).collect();
-        Ok(together(reads).await.into_iter().map(presence).collect())
+        Ok(together(reads).await.into_iter().map(Presence::from).collect())
     }
 
     async fn delete_snapshot(&self, call: Call<'_>, id: &SnapshotId) -> Result<Reply, Error> {

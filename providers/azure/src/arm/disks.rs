@@ -7,7 +7,7 @@ use hawser_provider::{
     Call, Created, Disk, DiskId, DiskName, DiskSpec, Error, ErrorClass, Reply, Resizer, Segment, Size, Volume,
 };
 
-use super::{Arm, actions, models::DiskRecord, sdk::Site};
+use super::{Arm, actions, disk_record::DiskRecord, sdk::Site};
 use crate::{
     ids::DiskPath,
     placement,

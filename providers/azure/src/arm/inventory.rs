@@ -8,7 +8,7 @@ use hawser_provider::{
     Call, Disk, DiskId, Error, Inventory, Owner, Premises, Snapshot, SnapshotId, Stock, Stocked, Trimmer,
 };
 
-use super::{Arm, models::DiskRecord, read::Resource, snapshot_record::SnapshotRecord};
+use super::{Arm, disk_record::DiskRecord, read::Resource, snapshot_record::SnapshotRecord};
 use crate::{
     ids::{DiskPath, Group, SnapshotPath},
     manager::together,

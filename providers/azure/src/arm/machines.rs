@@ -9,7 +9,8 @@ use hawser_provider::{
 
 use super::{
     Arm,
-    models::{DataDisk, DiskRecord, InstanceView, VmRecord},
+    disk_record::DiskRecord,
+    vm_record::{DataDisk, InstanceView, VmRecord},
 };
 use crate::{manager::mentions, slots};
 

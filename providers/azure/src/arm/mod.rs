@@ -1,10 +1,11 @@
 //! The account: Azure Resource Manager, under one identity.
 
 mod actions;
+mod disk_record;
 mod disks;
+mod fields;
 mod inventory;
 mod machines;
-mod models;
 mod modify;
 mod operations;
 mod origin;
@@ -15,24 +16,22 @@ mod sdk;
 mod snapshot_record;
 mod snapshots;
 mod update;
+mod vm_record;
 
 use std::{collections::BTreeMap, fmt::Display, sync::Arc};
 
 use async_trait::async_trait;
 use hawser_provider::{
     Account, AccountId, Attacher, Call, Change, Created, Disk, DiskId, DiskName, DiskSpec, Error, ErrorClass,
-    Inventory, Machine, MachineId, Modifier, Operation, OperationState, Power, Reading, Reply, Resizer,
-    Segment, Snapshotter, Tagger, Trimmer,
+    Inventory, Machine, MachineId, Modifier, Operation, OperationState, Power, Presence, Reading, Reply,
+    Resizer, Segment, Snapshotter, Tagger, Trimmer,
 };
 use parking_lot::Mutex;
 
-use self::{
-    models::{DiskRecord, VmRecord},
-    sdk::Sdk,
-};
+use self::{disk_record::DiskRecord, sdk::Sdk, vm_record::VmRecord};
 use crate::{
     Config, ConfigError,
-    manager::{Wire, presence, together},
+    manager::{Wire, together},
 };
 
 #[derive(Debug)]
@@ -134,7 +133,7 @@ impl Attacher for Arm {
         for (id, vm) in ids.iter().zip(self.read(call, &names, |vm: VmRecord| vm).await) {
             machines.push(async move { self.machine(call, id, vm.known()?).await });
         }
-        Ok(together(machines).await.into_iter().map(presence).collect())
+        Ok(together(machines).await.into_iter().map(Presence::from).collect())
     }
 
     /// One by one, since a list has no instance views and may lag.
@@ -143,7 +142,7 @@ impl Attacher for Arm {
         Ok(together(gets)
             .await
             .into_iter()
-            .map(|got| presence(got.map(|vm| vm.as_ref().map(power::of))))
+            .map(|got| Presence::from(got.map(|vm| vm.as_ref().map(power::of))))
             .collect())
     }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use hawser_provider::{Call, DiskId, Error, ErrorClass, Modification, Modifier, Operation, Reply};
 
-use super::{Arm, actions, missing, models::DiskRecord};
+use super::{Arm, actions, disk_record::DiskRecord, missing};
 use crate::{ids::DiskPath, plan::Goal};
 
 /// Azure counts a disk's changes by the day, and need not say when the next is allowed.

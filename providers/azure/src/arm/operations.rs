@@ -5,7 +5,7 @@ use hawser_provider::{Action, Call, Error, ErrorClass, MachineId, Operation, Ope
 use serde::Deserialize;
 use url::Url;
 
-use super::{Arm, actions, models::DiskRecord};
+use super::{Arm, actions, disk_record::DiskRecord};
 use crate::{
     ids::DiskPath,
     manager::{

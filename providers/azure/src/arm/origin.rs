@@ -2,7 +2,7 @@
 
 use hawser_provider::{Call, Error, ErrorClass, Origin, Size, SnapshotState};
 
-use super::{Arm, missing, models::DiskRecord, snapshot_record::SnapshotRecord};
+use super::{Arm, disk_record::DiskRecord, missing, snapshot_record::SnapshotRecord};
 
 /// The vendor restores a snapshot at its own size if that is up to this much more than the claim's.
 const SLACK_GIB: u64 = 50;

@@ -2,7 +2,7 @@
 
 use hawser_provider::Power;
 
-use super::models::VmRecord;
+use super::vm_record::VmRecord;
 
 pub(super) fn of(vm: &VmRecord) -> Power {
     let state = vm.status("powerstate/");

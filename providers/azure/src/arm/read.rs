@@ -7,12 +7,13 @@ use serde::de::DeserializeOwned;
 
 use super::{
     Arm, actions,
-    models::{DiskRecord, VmRecord},
+    disk_record::DiskRecord,
     sdk::{DISK_API, VM_API},
+    vm_record::VmRecord,
 };
 use crate::{
     ids::{self, DiskPath, VmPath},
-    manager::{Request, errors, presence, together},
+    manager::{Request, errors, together},
 };
 
 /// Up to this many of a list's entries are always read one by one.
@@ -154,7 +155,7 @@ impl Arm {
             };
             rest.retain(|&id| {
                 let Some(entry) = found.remove(id) else { return true };
-                answers.push((id, presence(entry.map(Some))));
+                answers.push((id, Presence::from(entry.map(Some))));
                 false
             });
             if rest.len() > FEW && (pass == 2 || pages() == 1) {
@@ -163,7 +164,8 @@ impl Arm {
             }
         }
         let gets = rest.iter().map(|id| self.get::<R>(call, id)).collect();
-        let got = together(gets).await.into_iter().map(|got| presence(got.map(|entry| entry.map(convert))));
+        let got =
+            together(gets).await.into_iter().map(|got| Presence::from(got.map(|entry| entry.map(convert))));
         answers.extend(rest.iter().copied().zip(got));
         answers
     }

@@ -5,7 +5,7 @@ use hawser_provider::{Call, DiskId, Error, Operation, Properties, Reply, TagChan
 use reqwest::Method;
 use serde_json::json;
 
-use super::{Arm, actions, missing, models::DiskRecord};
+use super::{Arm, actions, disk_record::DiskRecord, missing};
 use crate::{
     manager::Request,
     plan::tags::{self, Difference},

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::{
     actions,
-    models::{CreationData, is, is_copying, size},
+    fields::{CreationData, is, is_copying, size},
     read::{Resource, lacks},
 };
 use crate::manager::errors;

@@ -8,7 +8,9 @@ use reqwest::Method;
 use serde_json::{Value, json};
 use url::Url;
 
-use super::{Arm, actions, missing, models::DiskRecord, read::Resource, snapshot_record::SnapshotRecord};
+use super::{
+    Arm, actions, disk_record::DiskRecord, missing, read::Resource, snapshot_record::SnapshotRecord,
+};
 use crate::{
     ids::SnapshotPath,
     manager::Request,

@@ -3,11 +3,7 @@
 
 use hawser_provider::{Call, Change, Device, DiskId, Error, ErrorClass, MachineId, Reply, Scope, Volume};
 
-use super::{
-    Arm, actions, missing,
-    models::{DiskRecord, VmRecord},
-    sdk::Attach,
-};
+use super::{Arm, actions, disk_record::DiskRecord, missing, sdk::Attach, vm_record::VmRecord};
 use crate::{
     ids::VmPath,
     manager::errors::{NOT_ATTACHED, mentions},

@@ -7,6 +7,6 @@ mod wire;
 
 pub use self::{
     errors::mentions,
-    reads::{presence, together},
+    reads::together,
     wire::{Answer, Request, Wire},
 };

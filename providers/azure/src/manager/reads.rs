@@ -1,7 +1,7 @@
 //! Reads of one resource, or of a list.
 
 use futures::{StreamExt, stream};
-use hawser_provider::{Action, Call, Error, Presence};
+use hawser_provider::{Action, Call, Error};
 use serde::{Deserialize, de::DeserializeOwned};
 use url::Url;
 
@@ -69,10 +69,6 @@ impl Wire {
         }
         Err(broken(&format!("did not end within {MOST_PAGES} pages")))
     }
-}
-
-pub fn presence<T>(read: Result<Option<T>, Error>) -> Presence<T> {
-    read.map_or_else(Presence::Unknown, |found| found.map_or(Presence::Absent, Presence::Present))
 }
 
 /// Runs several at a time, and keeps their order.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use async_trait::async_trait;
 use hawser_provider::{
     Attacher, Attachment, AttachmentState, Call, Change, Error, ErrorClass, Machine, MachineId, Power,
-    Reading, Reply, VolumeMode,
+    Presence, Reading, Reply, VolumeMode,
 };
 use serde::de::IgnoredAny;
 use serde_json::json;
@@ -13,7 +13,7 @@ use serde_json::json;
 use super::{
     Project,
     operations::{Link, Work},
-    power, presence, stuck,
+    power, stuck,
 };
 use crate::{
     api::{
@@ -97,7 +97,7 @@ impl Project {
         let read = |id: Result<Uuid, Error>| -> Result<Option<T>, Error> {
             Ok(answers[&id?].clone()?.as_ref().map(&convert))
         };
-        Ok(ids.into_iter().map(read).map(presence).collect())
+        Ok(ids.into_iter().map(read).map(Presence::from).collect())
     }
 
     async fn attach(

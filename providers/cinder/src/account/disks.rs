@@ -7,7 +7,7 @@ use hawser_provider::{
     Attachment, AttachmentState, Call, Device, Disk, DiskId, DiskState, Error, MachineId, Presence, Size,
 };
 
-use super::{Project, presence};
+use super::Project;
 use crate::{
     api::{
         Found,
@@ -30,7 +30,7 @@ impl Project {
         let read = |id: Result<Uuid, Error>| {
             volumes.get(&id?)?.map(|volume| confirm(self.disk(volume), &volume.id, &servers)).transpose()
         };
-        ids.into_iter().map(read).map(presence).collect()
+        ids.into_iter().map(read).map(Presence::from).collect()
     }
 
     pub(super) async fn volume(&self, call: Call<'_>, id: &Uuid) -> Result<Option<Volume>, Error> {

@@ -19,7 +19,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use hawser_provider::{
     Account, AccountId, Attacher, Call, Created, Disk, DiskId, DiskName, DiskSpec, Error, Inventory,
-    Operation, OperationState, Presence, Reading, Reply, Resizer, Segment, Snapshotter, Tagger,
+    Operation, OperationState, Reading, Reply, Resizer, Segment, Snapshotter, Tagger,
 };
 
 use self::delete::Holders;
@@ -110,8 +110,4 @@ impl Account for Project {
     fn inventory(&self) -> Option<&dyn Inventory> {
         Some(self)
     }
-}
-
-fn presence<T>(answer: Result<Option<T>, Error>) -> Presence<T> {
-    answer.map_or_else(Presence::Unknown, |found| found.map_or(Presence::Absent, Presence::Present))
 }

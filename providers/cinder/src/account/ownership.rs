@@ -44,10 +44,7 @@ impl Identity<'_> {
     /// A volume that is restored from a backup has the metadata of the backup's source, whoever restored it.
     pub(super) fn owner_of_volume(self, name: Option<&str>, metadata: &Metadata) -> Owner {
         let is_inherited = metadata.get(VOLUME_NAME).is_some_and(|marked| Some(marked.as_str()) != name);
-        match self.owner(metadata) {
-            Owner::ThisCluster(_) if is_inherited => Owner::Unknown,
-            owner => owner,
-        }
+        self.owner(metadata).ours_only_if(!is_inherited)
     }
 }
 

@@ -2,15 +2,14 @@
 
 use async_trait::async_trait;
 use hawser_provider::{
-    Call, Error, ErrorClass, Reading, Reply, Size, Snapshot, SnapshotId, SnapshotSpec, SnapshotState,
-    Snapshotter,
+    Call, Error, ErrorClass, Presence, Reading, Reply, Size, Snapshot, SnapshotId, SnapshotSpec,
+    SnapshotState, Snapshotter,
 };
 use serde_json::json;
 
 use super::{
     CLUSTER_ID, Project, VENDOR_CLUSTER,
     operations::{NO_REASON, Work},
-    presence,
 };
 use crate::{
     api::{
@@ -100,7 +99,7 @@ impl Snapshotter for Project {
         };
         let mut answers = Vec::new();
         for answer in Vec::from_iter(ids.into_iter().map(copy)) {
-            answers.push(presence(match answer {
+            answers.push(Presence::from(match answer {
                 Ok(Some(copy)) => Ok(Some(self.snapshot(call, copy).await)),
                 other => other.map(|_| None),
             }));

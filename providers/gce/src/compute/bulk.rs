@@ -133,8 +133,5 @@ pub(super) fn unless_all_throttled<T>(
 }
 
 pub(super) fn reading<T>(answers: Vec<Answer<T>>) -> Reading<T> {
-    let presence = |answer: Answer<T>| {
-        answer.map_or_else(Presence::Unknown, |found| found.map_or(Presence::Absent, Presence::Present))
-    };
-    Ok(unless_all_throttled(answers)?.into_iter().map(presence).collect())
+    Ok(unless_all_throttled(answers)?.into_iter().map(Presence::from).collect())
 }

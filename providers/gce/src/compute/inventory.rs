@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use async_trait::async_trait;
 use google_cloud_compute_v1::model;
 use hawser_provider::{
-    Call, Disk, DiskId, Error, Inventory, Owner, Premises, Snapshot, Stock, Stocked, Trimmer,
+    Call, Disk, DiskId, Inventory, Listed, Owner, Premises, Snapshot, Stock, Stocked, Trimmer,
 };
 use jiff::Timestamp;
 
@@ -21,9 +21,6 @@ use crate::{
     snapshot_ids::{Kind, SnapshotHandle},
 };
 
-/// One item that cannot be read does not hide the rest.
-type Listed<T> = Result<Vec<Result<T, Error>>, Error>;
-
 struct ListedDisk {
     stocked: Stocked<Disk>,
     gke_cluster: Option<String>,
@@ -36,7 +33,7 @@ impl Inventory for Compute {
     async fn stock(&self, call: Call<'_>, premises: Premises<'_>) -> Stock {
         let cluster = Cluster { id: premises.cluster_id, extra_labels: &self.extra_labels };
         let mut stock = Stock::default();
-        let disks = readable(self.list_disks(call, &cluster, premises.disks).await, &mut stock.failures);
+        let disks = stock.sift(self.list_disks(call, &cluster, premises.disks).await);
         stock.disks = told_apart_by_gke(disks);
 
         // A snapshot goes in its disk's project.
@@ -46,7 +43,8 @@ impl Inventory for Compute {
         for project in &projects {
             for kind in Kind::ALL {
                 let listed = self.list_snapshots(call, &cluster, &Site::global(project), kind).await;
-                stock.snapshots.extend(readable(listed, &mut stock.failures));
+                let snapshots = stock.sift(listed);
+                stock.snapshots.extend(snapshots);
             }
         }
         stock
@@ -110,11 +108,8 @@ fn stocked<T>(
     created: Option<Timestamp>,
     owner: Owner,
 ) -> Stocked<T> {
-    let owner = match owner {
-        // Labels are copied by backup tools, and by hand.
-        Owner::ThisCluster(_) if provenance.is_none() => Owner::Unknown,
-        owner => owner,
-    };
+    // Labels are copied by backup tools, and by hand.
+    let owner = owner.ours_only_if(provenance.is_some());
     let (made_as, made_for) = provenance.map_or((None, None), |it| (Some(it.made_as), it.made_for));
     Stocked { item, made_as, made_for, created: created.map(Into::into), owner }
 }
@@ -128,9 +123,4 @@ fn told_apart_by_gke(disks: Vec<ListedDisk>) -> Vec<Stocked<Disk>> {
         _ => stocked,
     };
     disks.into_iter().map(judge).collect()
-}
-
-fn readable<T>(listed: Listed<T>, failures: &mut Vec<Error>) -> Vec<T> {
-    let items = listed.unwrap_or_else(|failure| vec![Err(failure)]);
-    items.into_iter().filter_map(|item| item.map_err(|failure| failures.push(failure)).ok()).collect()
 }

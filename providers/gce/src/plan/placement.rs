@@ -1,6 +1,6 @@
 //! The zones of a new disk, and the type that suits its node.
 
-use hawser_provider::{Error, ErrorClass, Places, Plan, Segment};
+use hawser_provider::{BETA_ZONE_LABEL, Error, ErrorClass, Places, Plan, Segment, ZONE_LABEL};
 
 use super::{Blueprint, origin::Original};
 use crate::{
@@ -9,8 +9,7 @@ use crate::{
 };
 
 pub(crate) const ZONE: &str = "topology.gke.io/zone";
-const ZONE_KEYS: [&str; 2] = [ZONE, "topology.kubernetes.io/zone"];
-const BETA_ZONE: &str = "failure-domain.beta.kubernetes.io/zone";
+const ZONE_KEYS: [&str; 2] = [ZONE, ZONE_LABEL];
 const TYPE_PREFIX: &str = "disk-type.gke.io/";
 /// Keeps what `type: dynamic` chose where no node label does. It never reaches an affinity.
 const CHOSEN_TYPE: &str = "hawser.dev/disk-type";
@@ -99,8 +98,9 @@ pub(crate) fn affinity(blueprint: &Blueprint, placement: &[Segment], zones: &[Se
 
 /// The zones in a volume's affinity. An in-tree regional volume may have both in one value.
 pub(super) fn zones_in(affinity: &[Segment]) -> impl Iterator<Item = &str> {
-    let values =
-        affinity.iter().filter_map(|place| label(place, &ZONE_KEYS).or_else(|| label(place, &[BETA_ZONE])));
+    let values = affinity
+        .iter()
+        .filter_map(|place| label(place, &ZONE_KEYS).or_else(|| label(place, &[BETA_ZONE_LABEL])));
     values.flat_map(|zones| zones.split("__"))
 }
 

@@ -58,11 +58,7 @@ impl Cns {
     }
 
     pub(super) async fn read_power(&self, call: Call<'_>, ids: &[MachineId]) -> Vec<Presence<Power>> {
-        let presence = |found: Found<'_>| match found {
-            Ok(Some((_, vm))) => Presence::Present(vm.power),
-            Ok(None) => Presence::Absent,
-            Err(error) => Presence::Unknown(error),
-        };
+        let presence = |found: Found<'_>| Presence::from(found.map(|found| found.map(|(_, vm)| vm.power)));
         self.vms(call, ids).await.into_iter().map(presence).collect()
     }
 

@@ -105,9 +105,7 @@ impl Cns {
                 Ok(sought) => self.join(call, id, sought, &search, &holdings).await,
                 Err(error) => Err(error.clone()),
             };
-            answers.push(
-                disk.map_or_else(Presence::Unknown, |disk| disk.map_or(Presence::Absent, Presence::Present)),
-            );
+            answers.push(Presence::from(disk));
         }
         answers
     }

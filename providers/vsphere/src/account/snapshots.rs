@@ -77,13 +77,13 @@ impl Snapshotter for Cns {
                 other => other.map(|_| Vec::<Snapshot>::new()),
             };
         }
-        let presence = |handle: &Result<SnapshotHandle, Error>| {
+        let read = |handle: &Result<SnapshotHandle, Error>| {
             let handle = handle.clone()?;
-            let found =
-                by_volume[handle.volume.as_str()].clone()?.into_iter().find(|one| one.id == handle.id());
-            Ok(found.map_or(Presence::Absent, Presence::Present))
+            Ok::<_, Error>(
+                by_volume[handle.volume.as_str()].clone()?.into_iter().find(|one| one.id == handle.id()),
+            )
         };
-        Ok(handles.iter().map(|handle| presence(handle).unwrap_or_else(Presence::Unknown)).collect())
+        Ok(handles.iter().map(read).map(Presence::from).collect())
     }
 
     async fn delete_snapshot(&self, call: Call<'_>, id: &SnapshotId) -> Result<Reply, Error> {

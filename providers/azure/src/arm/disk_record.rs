@@ -1,7 +1,4 @@
-//! The parts of Azure's replies that are used.
-//!
-//! The SDK's models have closed enumerations and required fields that are of no use here, so one odd resource
-//! would spoil a whole page.
+//! A disk, as Azure reports it.
 
 use std::time::SystemTime;
 
@@ -9,6 +6,7 @@ use azure_core_legacy::date::parse_rfc3339;
 use hawser_provider::{Attachment, AttachmentState, Disk, DiskId, DiskState, MachineId, Properties, Size};
 use serde::Deserialize;
 
+use super::fields::{CreationData, Named, is, is_copying, size};
 use crate::{
     ids, placement,
     plan::{
@@ -16,11 +14,6 @@ use crate::{
         tags::{CREATED_BY, CREATOR, VOLUME_NAME},
     },
 };
-
-#[derive(Clone, Deserialize)]
-pub(super) struct Reference {
-    pub id: Option<String>,
-}
 
 #[derive(Clone, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -34,11 +27,6 @@ pub(super) struct DiskRecord {
     managed_by_extended: Option<Vec<String>>,
     #[serde(default)]
     properties: DiskProperties,
-}
-
-#[derive(Clone, Deserialize)]
-struct Named {
-    name: Option<String>,
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -59,13 +47,6 @@ struct DiskProperties {
     os_type: Option<String>,
     creation_data: Option<CreationData>,
     time_created: Option<String>,
-}
-
-#[derive(Clone, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct CreationData {
-    create_option: Option<String>,
-    pub source_resource_id: Option<String>,
 }
 
 #[derive(Clone, Deserialize)]
@@ -200,153 +181,4 @@ impl DiskRecord {
             id,
         }
     }
-}
-
-/// A VM, or an instance of a uniform scale set.
-#[derive(Clone, Deserialize)]
-pub(super) struct VmRecord {
-    pub id: String,
-    sku: Option<Named>,
-    pub properties: VmProperties,
-}
-
-#[derive(Clone, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct VmProperties {
-    pub vm_id: Option<String>,
-    provisioning_state: Option<String>,
-    hardware_profile: Option<HardwareProfile>,
-    additional_capabilities: Option<Capabilities>,
-    storage_profile: Option<StorageProfile>,
-    pub instance_view: Option<InstanceView>,
-}
-
-#[derive(Clone, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct HardwareProfile {
-    vm_size: Option<String>,
-}
-
-#[derive(Clone, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Capabilities {
-    hibernation_enabled: Option<bool>,
-}
-
-#[derive(Clone, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct StorageProfile {
-    os_disk: Option<OsDisk>,
-    data_disks: Option<Vec<DataDisk>>,
-}
-
-#[derive(Clone, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct OsDisk {
-    managed_disk: Option<ManagedDisk>,
-}
-
-#[derive(Clone, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct DataDisk {
-    pub lun: i32,
-    name: Option<String>,
-    pub to_be_detached: Option<bool>,
-    managed_disk: Option<ManagedDisk>,
-}
-
-#[derive(Clone, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct ManagedDisk {
-    id: Option<String>,
-    disk_encryption_set: Option<Reference>,
-}
-
-/// The state of the VM as a whole, or of one of its `disks`.
-#[derive(Clone, Deserialize)]
-pub(super) struct InstanceView {
-    pub name: Option<String>,
-    pub statuses: Option<Vec<Status>>,
-    pub disks: Option<Vec<InstanceView>>,
-}
-
-#[derive(Clone, Deserialize)]
-pub(super) struct Status {
-    pub code: Option<String>,
-    pub message: Option<String>,
-}
-
-impl InstanceView {
-    /// The lower-cased rest of a status such as `ProvisioningState/failed/<code>`, and its message.
-    pub(super) fn status(&self, prefix: &str) -> Option<(String, &str)> {
-        self.statuses.iter().flatten().find_map(|status| {
-            let state = status.code.as_ref()?.to_lowercase().strip_prefix(prefix)?.to_owned();
-            Some((state, status.message.as_deref().unwrap_or_default()))
-        })
-    }
-}
-
-impl VmRecord {
-    pub(super) fn has_storage(&self) -> bool {
-        self.properties.storage_profile.is_some()
-    }
-
-    pub(super) fn is(&self, provisioning_state: &str) -> bool {
-        is(&self.properties.provisioning_state, provisioning_state)
-    }
-
-    pub(super) fn can_hibernate(&self) -> bool {
-        self.properties
-            .additional_capabilities
-            .as_ref()
-            .is_some_and(|has| has.hibernation_enabled == Some(true))
-    }
-
-    pub(super) fn status(&self, prefix: &str) -> Option<String> {
-        Some(self.properties.instance_view.as_ref()?.status(prefix)?.0)
-    }
-
-    pub(super) fn size(&self) -> &str {
-        let own = self.properties.hardware_profile.as_ref().and_then(|hardware| hardware.vm_size.as_deref());
-        own.or_else(|| self.sku.as_ref()?.name.as_deref()).unwrap_or("unknown size")
-    }
-
-    pub(super) fn data_disks(&self) -> &[DataDisk] {
-        let storage = self.properties.storage_profile.as_ref();
-        storage.and_then(|storage| storage.data_disks.as_deref()).unwrap_or_default()
-    }
-
-    pub(super) fn listed(&self, disk: &DiskId) -> Option<&DataDisk> {
-        self.data_disks().iter().find(|entry| entry.id().is_some_and(|id| id.to_lowercase() == disk.as_str()))
-    }
-
-    pub(super) fn os_encryption_set(&self) -> Option<&str> {
-        let os_disk = self.properties.storage_profile.as_ref()?.os_disk.as_ref()?;
-        os_disk.managed_disk.as_ref()?.disk_encryption_set.as_ref()?.id.as_deref()
-    }
-}
-
-impl DataDisk {
-    /// A disk in a storage account has none.
-    pub(super) fn id(&self) -> Option<&str> {
-        self.managed_disk.as_ref()?.id.as_deref()
-    }
-
-    pub(super) fn name(&self) -> &str {
-        self.name.as_deref().or_else(|| self.id()?.rsplit('/').next()).unwrap_or_default()
-    }
-}
-
-pub(super) fn size(bytes: Option<u64>, gib: Option<i32>) -> Size {
-    let whole = || Size::from_gib(gib.and_then(|gib| gib.try_into().ok()).unwrap_or(0));
-    bytes.filter(|&bytes| bytes > 0).map_or_else(whole, Size::from_bytes)
-}
-
-/// What has no background copy has no percentage.
-pub(super) fn is_copying(completion_percent: Option<f64>) -> bool {
-    completion_percent.is_some_and(|percent| percent < 100.0)
-}
-
-pub(super) fn is(state: &Option<String>, name: &str) -> bool {
-    state.as_ref().is_some_and(|state| state.eq_ignore_ascii_case(name))
 }
