@@ -1,4 +1,7 @@
-//! The part of the JSON admin API that every cloud has: the call log and the faults.
+//! Serving a cloud, with the part of the JSON admin API that every cloud has: the call log and the faults.
+
+use std::io;
+use std::net::SocketAddr;
 
 use axum::extract::{Path, State};
 use axum::routing::{delete, get};
@@ -7,11 +10,30 @@ use http::StatusCode;
 use serde_json::{Value, json};
 
 use crate::faults::{Fault, FaultHandle};
+use crate::server::{self, Server};
 use crate::simulator::{Service, Simulator};
 
 type Refusal = (StatusCode, Json<Value>);
 
-pub(crate) fn routes<S: Service>(simulator: Simulator<S>) -> Router {
+impl<S: Service> Simulator<S> {
+    /// Serves the cloud and the admin API on a free loopback port.
+    pub async fn serve(&self) -> io::Result<Server> {
+        self.serve_on(([127, 0, 0, 1], 0).into()).await
+    }
+
+    /// Like [`serve`](Self::serve), on a given loopback address.
+    pub async fn serve_on(&self, address: SocketAddr) -> io::Result<Server> {
+        let simulator = self.clone();
+        let handle = move |request| {
+            let simulator = simulator.clone();
+            async move { simulator.handle(request).await }
+        };
+        let admin = routes(self.clone()).merge(S::admin(self.clone()));
+        server::serve(address, admin, handle).await
+    }
+}
+
+fn routes<S: Service>(simulator: Simulator<S>) -> Router {
     Router::new()
         .route("/calls", get(async |State(simulator): State<Simulator<S>>| Json(simulator.calls())))
         .route("/faults", get(list_faults).post(add_fault).delete(clear_faults))

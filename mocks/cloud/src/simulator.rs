@@ -1,7 +1,5 @@
-//! What every simulated cloud has in common: its clock, its faults, its log and its server.
+//! What every simulated cloud has in common: its clock, its faults and its log.
 
-use std::io;
-use std::net::SocketAddr;
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,7 +12,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::calls::Call;
 use crate::faults::{Effect, Fault, FaultHandle, Faults};
-use crate::server::{ConnectionDropped, Server};
+use crate::server::ConnectionDropped;
 
 /// How often a long poll looks again.
 const POLL_STEP: Duration = Duration::from_millis(20);
@@ -51,6 +49,29 @@ pub struct Delivery {
     pub(crate) held_by: Option<FaultHandle>,
     /// For a long poll, whose reply comes from [`Service::awaited`] instead.
     pub(crate) awaits: Option<usize>,
+}
+
+impl Delivery {
+    /// What the caller hears of a call that `fault` may have caught. One that did not run has no `result`.
+    pub(crate) fn under<R>(
+        fault: Option<&Effect>,
+        handle: Option<FaultHandle>,
+        latency: Duration,
+        result: Option<R>,
+        respond: impl FnOnce(R) -> Response<Bytes>,
+    ) -> Self {
+        let heard = result.filter(|_| fault != Some(&Effect::LoseReply));
+        Self {
+            reply: heard.map(respond).ok_or(ConnectionDropped),
+            latency,
+            held_by: handle.filter(|_| matches!(fault, Some(Effect::Hang | Effect::Hold))),
+            awaits: None,
+        }
+    }
+
+    pub(crate) fn at_once(reply: Response<Bytes>) -> Self {
+        Self { reply: Ok(reply), latency: Duration::ZERO, held_by: None, awaits: None }
+    }
 }
 
 /// Legal but awkward ways to page a listing.
@@ -132,22 +153,6 @@ impl<S: Service> Simulator<S> {
             fault.removed().await;
         }
         reply
-    }
-
-    /// Serves the cloud and the admin API on a free loopback port.
-    pub async fn serve(&self) -> io::Result<Server> {
-        self.serve_on(([127, 0, 0, 1], 0).into()).await
-    }
-
-    /// Like [`serve`](Self::serve), on a given loopback address.
-    pub async fn serve_on(&self, address: SocketAddr) -> io::Result<Server> {
-        let simulator = self.clone();
-        let handle = move |request| {
-            let simulator = simulator.clone();
-            async move { simulator.handle(request).await }
-        };
-        let admin = crate::admin::routes(self.clone()).merge(S::admin(self.clone()));
-        crate::server::serve(address, admin, handle).await
     }
 
     pub fn inject(&self, fault: Fault) -> Result<FaultHandle, BadFault> {

@@ -1,4 +1,4 @@
-//! Changes to the world from outside the API, and views of its true state.
+//! Changes to the world from outside the API.
 //!
 //! None of these is logged, throttled or caught by a fault, and each takes effect at once. Resources are
 //! named by their IDs, in any case.
@@ -7,10 +7,10 @@ use serde::Deserialize;
 
 use super::data_disks::{self, Attach};
 use super::error::{Error, Result, ensure};
-use super::model::{DataDiskState, Disk, Power, Provisioning, Shape, Snapshot, Tags, Vm, VmKind, key};
+use super::model::{DataDiskState, Disk, Power, Provisioning, Shape, Tags, Vm, VmKind, key};
 use super::throttle::Throttle;
 use super::world::{ScaleSet, World, guid};
-use super::{Arm, Config, Delays, Overlap, Paging, Rates, Staleness, disks, render, sizes, skus, snapshots};
+use super::{Arm, Delays, Overlap, Paging, Rates, Staleness, disks, render, sizes, skus, snapshots};
 use crate::history::{Moment, Store};
 
 #[derive(Debug, Clone, Deserialize)]
@@ -70,10 +70,6 @@ impl NewDisk {
 
 /// VMs.
 impl Arm {
-    pub fn add_resource_group(&self, name: &str) {
-        self.lock().world.ensure_group(Some(name));
-    }
-
     /// Adds a running VM, and its scale set if that is new.
     pub fn add_vm(&self, new: NewVm) -> Result<Vm> {
         let world = &mut self.lock().world;
@@ -282,46 +278,6 @@ impl Arm {
 
     pub fn set_overlap(&self, overlap: Overlap) {
         self.lock().world.config.overlap = overlap;
-    }
-}
-
-/// The true state.
-impl Arm {
-    pub fn config(&self) -> Config {
-        self.lock().world.config.clone()
-    }
-
-    /// The ID that a disk of this name has, or would have, in the configured group.
-    pub fn disk_id(&self, name: &str) -> String {
-        let config = &self.lock().world.config;
-        config.resource_id(&config.resource_group, &format!("disks/{name}"))
-    }
-
-    /// The same for a snapshot.
-    pub fn snapshot_id(&self, name: &str) -> String {
-        let config = &self.lock().world.config;
-        config.resource_id(&config.resource_group, &format!("snapshots/{name}"))
-    }
-
-    pub fn snapshots(&self) -> Vec<Snapshot> {
-        self.lock().world.snapshots.iter().cloned().collect()
-    }
-
-    /// In the order of IDs.
-    pub fn disks(&self) -> Vec<Disk> {
-        self.lock().world.disks.iter().cloned().collect()
-    }
-
-    pub fn disk(&self, id: &str) -> Option<Disk> {
-        self.lock().world.disk(id).ok().cloned()
-    }
-
-    pub fn vms(&self) -> Vec<Vm> {
-        self.lock().world.vms.iter().cloned().collect()
-    }
-
-    pub fn vm(&self, id: &str) -> Option<Vm> {
-        self.lock().world.vm(id).ok().cloned()
     }
 }
 

@@ -18,7 +18,6 @@ use crate::agenda::Agenda;
 use crate::calls::{Call, Outcome};
 use crate::faults::{Effect, Faults};
 use crate::history::Replicas;
-use crate::server::ConnectionDropped;
 use crate::simulator::Delivery;
 
 /// The `Retry-After` of a 429 that a fault causes.
@@ -78,17 +77,12 @@ impl<W: AsMut<World>> Gateway<W> {
         };
 
         let outcome = result.as_ref().map_or(Outcome::NotRun, outcome);
-        let heard = result.filter(|_| fault != Some(Effect::LoseReply));
         let signing_in = route.is_some_and(|route| route.policy == Policy::SignIn);
         let world = state.as_mut();
-        let delivery = Delivery {
-            reply: heard
-                .map(|result| self.reply(world, result, verdict, signing_in))
-                .ok_or(ConnectionDropped),
-            latency: world.config.delays.latency,
-            held_by: handle.filter(|_| matches!(fault, Some(Effect::Hang | Effect::Hold))),
-            awaits: None,
-        };
+        let latency = world.config.delays.latency;
+        let delivery = Delivery::under(fault.as_ref(), handle, latency, result, |result| {
+            self.reply(world, result, verdict, signing_in)
+        });
         self.calls.push(Call { at: world.now, action, params, outcome, fault });
         delivery
     }

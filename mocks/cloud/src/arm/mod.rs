@@ -31,6 +31,7 @@ mod tags;
 #[cfg(test)]
 mod tests;
 pub(crate) mod throttle;
+mod views;
 mod vms;
 pub(crate) mod world;
 

@@ -1,4 +1,4 @@
-//! Changes to the world from outside the API, and views of its true state.
+//! Changes to the world from outside the API.
 //!
 //! None of these is logged, throttled or caught by a fault. What they add was always there, so even a stale
 //! read sees it. What they change takes effect at once, and reaches stale reads late.
@@ -264,31 +264,6 @@ impl Ec2 {
 
     pub fn set_paging(&self, paging: Paging) {
         self.lock().world.config.paging = paging;
-    }
-}
-
-/// The true state.
-impl Ec2 {
-    /// Every volume but the root disks, in the order of IDs.
-    pub fn volumes(&self) -> Vec<Volume> {
-        self.lock().world.volumes.iter().filter(|volume| !volume.root).cloned().collect()
-    }
-
-    pub fn volume(&self, id: &str) -> Option<Volume> {
-        self.lock().world.volumes.get(id).cloned()
-    }
-
-    pub fn instances(&self) -> Vec<Instance> {
-        self.lock().world.instances.iter().cloned().collect()
-    }
-
-    pub fn instance(&self, id: &str) -> Option<Instance> {
-        self.lock().world.instances.get(id).cloned()
-    }
-
-    /// An instance's block device mappings, the root disk included, oldest first.
-    pub fn attachments(&self, instance_id: &str) -> Vec<Attachment> {
-        self.lock().world.mappings(instance_id).into_iter().cloned().collect()
     }
 }
 

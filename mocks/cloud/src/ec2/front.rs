@@ -19,7 +19,6 @@ use crate::bucket::Buckets;
 use crate::calls::{Call, Outcome};
 use crate::faults::{Effect, Faults};
 use crate::history::Replicas;
-use crate::server::ConnectionDropped;
 use crate::simulator::{Delivery, Service, Simulator};
 
 const API_VERSION: &str = "2016-11-15";
@@ -87,13 +86,9 @@ impl Service for Front {
         };
 
         let outcome = result.as_ref().map_or(Outcome::NotRun, outcome);
-        let heard = result.filter(|_| fault != Some(Effect::LoseReply));
-        let delivery = Delivery {
-            reply: heard.map(|result| self.reply(&action, result)).ok_or(ConnectionDropped),
-            latency: self.world.jittered(self.world.config.delays.latency),
-            held_by: handle.filter(|_| matches!(fault, Some(Effect::Hang | Effect::Hold))),
-            awaits: None,
-        };
+        let latency = self.world.jittered(self.world.config.delays.latency);
+        let delivery =
+            Delivery::under(fault.as_ref(), handle, latency, result, |result| self.reply(&action, result));
         self.calls.push(Call { at: self.world.now, action, params, outcome, fault });
         delivery
     }

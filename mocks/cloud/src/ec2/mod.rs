@@ -19,6 +19,7 @@ mod program;
 mod snapshots;
 #[cfg(test)]
 mod tests;
+mod views;
 mod volume_types;
 mod world;
 mod xml;

@@ -1,4 +1,4 @@
-//! Changes to the world from outside the API, and views of its true state.
+//! Changes to the world from outside the API.
 //!
 //! None of these is logged, throttled or caught by a fault, and none makes an operation. What they add under
 //! a new name was always there, so even a stale list has it. What they change reaches stale lists late.
@@ -10,8 +10,7 @@ use super::config::{Delays, Rates};
 use super::disk_types::{self, Wanted};
 use super::error::{Error, Result};
 use super::model::{
-    AccessMode, Attachment, Disk, Instance, InstanceStatus, Labels, Mode, Operation, Scope, Snapshot,
-    SnapshotStatus, region_of,
+    AccessMode, Attachment, Disk, Instance, InstanceStatus, Labels, Mode, Scope, SnapshotStatus, region_of,
 };
 use super::routes::{self, Handler};
 use super::world::{World, check_labels};
@@ -256,41 +255,6 @@ impl Gce {
             return Err(Error::bad_request(format!("The action '{action}' begins no operation.")));
         }
         Ok(self.lock().world.operations.faults.add(Fault::on(action, effect).times(1)))
-    }
-}
-
-/// The true state.
-impl Gce {
-    /// Every disk but the boot disks, in the order of paths.
-    pub fn disks(&self) -> Vec<Disk> {
-        self.lock().world.disks.iter().filter(|disk| !disk.boot).cloned().collect()
-    }
-
-    pub fn disk(&self, path: &str) -> Option<Disk> {
-        self.lock().world.disks.get(path).cloned()
-    }
-
-    /// Every snapshot and image, in the order of paths.
-    pub fn snapshots(&self) -> Vec<Snapshot> {
-        self.lock().world.snapshots.iter().cloned().collect()
-    }
-
-    pub fn instances(&self) -> Vec<Instance> {
-        self.lock().world.instances.iter().cloned().collect()
-    }
-
-    pub fn instance(&self, path: &str) -> Option<Instance> {
-        self.lock().world.instances.get(path).cloned()
-    }
-
-    /// An instance's disks, the boot disk included, oldest first.
-    pub fn attachments(&self, instance: &str) -> Vec<Attachment> {
-        self.instance(instance).map(|instance| instance.disks).unwrap_or_default()
-    }
-
-    /// Every operation so far, oldest first.
-    pub fn operations(&self) -> Vec<Operation> {
-        self.lock().world.operations.all.clone()
     }
 }
 

@@ -20,7 +20,6 @@ use crate::bucket::Buckets;
 use crate::calls::{Call, Outcome};
 use crate::faults::{Effect, Faults};
 use crate::history::Replicas;
-use crate::server::ConnectionDropped;
 use crate::simulator::{Delivery, Service, Simulator};
 
 const TOKEN_LIFE: Duration = Duration::from_secs(3600);
@@ -73,14 +72,12 @@ impl Service for Front {
         };
 
         let outcome = result.as_ref().map_or(Outcome::NotRun, outcome);
-        let heard = result.filter(|_| fault != Some(Effect::LoseReply));
-        let waits = matches!((request.route.handler, &heard), (Handler::Wait, Some(Ok(_))));
-        let delivery = Delivery {
-            reply: heard.map(respond).ok_or(ConnectionDropped),
-            latency: self.world.jittered(self.world.config.delays.latency),
-            held_by: handle.filter(|_| matches!(fault, Some(Effect::Hang | Effect::Hold))),
-            awaits: waits.then(|| self.world.operations.find(&request.target()).ok()).flatten(),
-        };
+        let waits = matches!((request.route.handler, &result), (Handler::Wait, Some(Ok(_))));
+        let latency = self.world.jittered(self.world.config.delays.latency);
+        let mut delivery = Delivery::under(fault.as_ref(), handle, latency, result, respond);
+        if waits && delivery.reply.is_ok() {
+            delivery.awaits = self.world.operations.find(&request.target()).ok();
+        }
         if let Some(Effect::LandLate(delay)) = fault {
             self.late.schedule(self.world.now.saturating_add(delay), (self.calls.len(), request));
         }
@@ -125,7 +122,7 @@ impl Front {
         };
         let (at, outcome) = (self.world.now, outcome(&result));
         self.calls.push(Call { at, action, params: BTreeMap::new(), outcome, fault: None });
-        Delivery { reply: Ok(respond(result)), latency: Duration::ZERO, held_by: None, awaits: None }
+        Delivery::at_once(respond(result))
     }
 
     fn admit(&mut self, request: &Request) -> Result<()> {

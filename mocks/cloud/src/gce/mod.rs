@@ -28,6 +28,7 @@ mod snapshots;
 mod sources;
 #[cfg(test)]
 mod tests;
+mod views;
 mod world;
 
 pub use self::config::{Config, Delays, Rates};

@@ -18,7 +18,6 @@ use crate::agenda::Agenda;
 use crate::bucket::Buckets;
 use crate::calls::{Call, Outcome};
 use crate::faults::{Effect, Faults};
-use crate::server::ConnectionDropped;
 use crate::simulator::{Delivery, Service, Simulator};
 
 pub struct Front {
@@ -80,13 +79,9 @@ impl Service for Front {
         };
 
         let outcome = result.as_ref().map_or(Outcome::NotRun, outcome);
-        let heard = result.filter(|_| fault != Some(Effect::LoseReply));
-        let delivery = Delivery {
-            reply: heard.map(|result| respond(route.status, result)).ok_or(ConnectionDropped),
-            latency: self.world.config.latency,
-            held_by: handle.filter(|_| matches!(fault, Some(Effect::Hang | Effect::Hold))),
-            awaits: None,
-        };
+        let latency = self.world.config.latency;
+        let delivery =
+            Delivery::under(fault.as_ref(), handle, latency, result, |result| respond(route.status, result));
         if let Some(Effect::LandLate(delay)) = fault {
             self.late.schedule(self.world.now.saturating_add(delay), (self.calls.len(), request));
         }
@@ -115,7 +110,7 @@ impl Front {
             outcome: outcome(&result),
             fault: None,
         });
-        Delivery { reply: Ok(respond(400, result)), latency: Duration::ZERO, held_by: None, awaits: None }
+        Delivery::at_once(respond(400, result))
     }
 
     fn admit(&mut self, request: &Request) -> Result<()> {

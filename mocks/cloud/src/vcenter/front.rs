@@ -16,7 +16,6 @@ use super::world::World;
 use crate::agenda::Agenda;
 use crate::calls::{Call, Outcome};
 use crate::faults::{Effect, Faults};
-use crate::server::ConnectionDropped;
 use crate::simulator::{Delivery, Service, Simulator};
 
 const SESSION_COOKIE: &str = "vmware_soap_session";
@@ -181,13 +180,9 @@ impl Service for Front {
             Some(Effect::Hang | Effect::LandLate(_)) => None,
         };
         let outcome = result.as_ref().map_or(Outcome::NotRun, outcome);
-        let heard = result.filter(|_| fault != Some(Effect::LoseReply));
-        let delivery = Delivery {
-            reply: heard.map(|result| asked.respond(result)).ok_or(ConnectionDropped),
-            latency: self.world.config.delays.latency,
-            held_by: handle.filter(|_| matches!(fault, Some(Effect::Hang | Effect::Hold))),
-            awaits: None,
-        };
+        let latency = self.world.config.delays.latency;
+        let delivery =
+            Delivery::under(fault.as_ref(), handle, latency, result, |result| asked.respond(result));
         if let Some(Effect::LandLate(delay)) = fault {
             self.late.schedule(self.world.now.saturating_add(delay), (self.calls.len(), asked));
         }
