@@ -12,6 +12,7 @@ mod host;
 mod jobs;
 mod own_node;
 mod plugin;
+mod published;
 mod settings;
 mod shares;
 mod volumes;

@@ -2,20 +2,22 @@
 
 use std::{sync::Arc, time::Duration};
 
-use hawser_provider::{Enrolment, MachineId, NodeFacts, NodeRules, Reach, Segment};
+use hawser_provider::{Enrolment, NodeFacts, NodeRules, Reach};
 use k8s_openapi::api::{core::v1::Node, storage::v1::CSINode};
 use kube::{
     Api, ResourceExt,
     api::{Patch, PatchParams},
 };
-use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::json;
 use tokio::{
     sync::watch,
     time::{Instant, sleep, timeout},
 };
 
-use crate::{Settings, StartError};
+use crate::{
+    Settings, StartError,
+    published::{published_limit, published_place},
+};
 
 /// On a Node: the handles, separated by commas, of volumes to unstage although they are in use.
 pub(crate) const UNSTAGE_BUSY: &str = "hawser.dev/unstage-busy";
@@ -188,62 +190,5 @@ pub(crate) async fn ask<T>(request: impl Future<Output = kube::Result<T>>) -> Re
         Ok(Err(kube::Error::Api(status))) => Err(Setback::Refused(status)),
         Ok(Err(error)) => Err(Setback::Unreachable(error.to_string())),
         Err(_) => Err(Setback::Unreachable(format!("no answer in {REQUEST_DEADLINE:?}"))),
-    }
-}
-
-/// What an annotation of the controller's says, unless it is for a machine that this Node had before.
-fn published<T: DeserializeOwned>(record: &str, machine: Option<&MachineId>) -> Option<T> {
-    #[derive(Deserialize)]
-    struct Record<T> {
-        v: u32,
-        machine: MachineId,
-        #[serde(flatten)]
-        says: T,
-    }
-
-    let record: Record<T> = serde_json::from_str(record).ok()?;
-    (record.v == 1 && machine.is_none_or(|machine| *machine == record.machine)).then_some(record.says)
-}
-
-fn published_limit(record: &str, machine: Option<&MachineId>) -> Option<u32> {
-    #[derive(Deserialize)]
-    struct Limit {
-        limit: i32,
-    }
-
-    let Limit { limit } = published(record, machine)?;
-    u32::try_from(limit).ok().filter(|limit| *limit > 0)
-}
-
-/// It is empty in a cluster without zones.
-fn published_place(record: &str, machine: Option<&MachineId>) -> Option<Segment> {
-    #[derive(Deserialize)]
-    struct Place {
-        place: Segment,
-    }
-
-    published(record, machine).map(|Place { place }| place)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_a_sound_record_for_this_machine_gives_the_limit() {
-        let limit = |record| published_limit(record, Some(&MachineId::new("m")));
-        assert_eq!(limit(r#"{"v":1,"machine":"m","limit":25}"#), Some(25));
-        assert_eq!(limit(r#"{"v":1,"machine":"earlier","limit":25}"#), None);
-        assert_eq!(limit(r#"{"v":2,"machine":"m","limit":25}"#), None);
-        assert_eq!(limit(r#"{"v":1,"machine":"m","limit":0}"#), None);
-        assert_eq!(limit("25"), None);
-    }
-
-    #[test]
-    fn an_empty_place_is_an_answer_and_a_missing_one_is_not() {
-        let place = |record| published_place(record, Some(&MachineId::new("m")));
-        assert_eq!(place(r#"{"v":1,"machine":"m","place":{}}"#), Some(Segment::new()));
-        assert_eq!(place(r#"{"v":1,"machine":"m"}"#), None);
-        assert_eq!(place(r#"{"v":1,"machine":"earlier","place":{"zone":"a"}}"#), None);
     }
 }
