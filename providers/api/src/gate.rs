@@ -40,4 +40,10 @@ pub trait Gatekeeper: Send + Sync {
         visit: &Visit,
         departure: Departure,
     ) -> Result<Vec<String>, Error>;
+
+    /// Succeeds if an unclean [`Self::dismiss`] would stop every write of the node, even to a disk that is shared, and
+    /// may be sent while its attachment lives on. It changes nothing.
+    async fn check_fence(&self, _call: Call<'_>, _disk: &DiskId, _visit: &Visit) -> Result<(), Error> {
+        Err(Error::invalid("this driver cannot fence a node that is still attached"))
+    }
 }

@@ -12,6 +12,7 @@ mod marks;
 mod node;
 mod provider;
 mod runner;
+mod tags;
 mod topology;
 
 pub use config::{DEFAULT_CONFIG, DEFAULT_DRIVER, DEFAULT_INSTANCE, Options};

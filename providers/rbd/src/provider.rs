@@ -3,7 +3,7 @@ use std::{sync::Arc, time::Duration};
 use hawser_provider::{
     Account, AttachRules, Description, Disk, DiskId, DiskSpec, Driver, Error, InTree, MachineUpdates, Origin,
     Outline, Places, Plan, Policy, Provider, Ration, RetiredPlugin, Secrets, Segment, SnapshotId,
-    SnapshotRules, SnapshotSpec, Source, Volume,
+    SnapshotRules, SnapshotSpec, Source, TagRules, Volume,
 };
 use hawser_provider_common::ConfigError;
 
@@ -149,6 +149,10 @@ impl Provider for Rbd {
     }
 
     fn snapshot_rules(&self) -> Option<&dyn SnapshotRules> {
+        Some(self)
+    }
+
+    fn tag_rules(&self) -> Option<&dyn TagRules> {
         Some(self)
     }
 

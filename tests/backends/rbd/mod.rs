@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use hawser_local_cluster::wait_for;
 use hawser_provider::{
     Call, Concern, Created, Departure, DiskId, DiskSpec, ErrorClass, Origin, Owner, Places, Premises,
-    Presence, Provider, Reply, Size, SnapshotId, SnapshotState, Stocked,
+    Presence, Properties, Provider, Reply, Size, SnapshotId, SnapshotState, Stocked, TagChanges,
 };
 use serde_json::Value;
 
@@ -26,6 +26,7 @@ async fn c33_c41_and_the_simulator_hold_on_a_real_cluster() -> Result<()> {
         c33_a_second_writer_waits_until_the_first_is_fenced(cluster),
         c41_copies_of_copies_stay_readable(cluster),
         a_clone_outlives_its_source(cluster),
+        tags_change_under_a_writer_that_has_the_lock(cluster),
         script::the_simulator_answers_as_ceph_does(cluster),
     )?;
     the_inventory_tells_whose_each_image_is(cluster).await?;
@@ -55,9 +56,11 @@ async fn c33_a_second_writer_waits_until_the_first_is_fenced(cluster: &Cluster) 
     assert!(gate.admit(CALL, &disk, &visit("b")).await.unwrap_err().cause.contains(client));
     assert_eq!(account.delete(CALL, &disk).await.unwrap_err().class, ErrorClass::Conflict);
     assert!(gate.dismiss(CALL, &disk, &visit("a"), Departure::Unclean).await.is_err());
+    assert_eq!(gate.check_fence(CALL, &disk, &visit("a")).await.unwrap_err().class, ErrorClass::Conflict);
 
     // What the node plugin records, and what an old kubelet would have left.
     cluster.admin(&format!("rbd image-meta set {image} .rbd.hawser.dev/client/a {client}")).await?;
+    gate.check_fence(CALL, &disk, &visit("a")).await?;
     cluster.admin(&format!("rbd lock add {image} kubelet_lock_magic_a")).await?;
     let concerns = account.concerns(CALL, &disk, &visit("a").volume).await?;
     assert!(matches!(&concerns[..], [Concern::Drain(text)] if text.contains("node a ")), "{concerns:?}");
@@ -109,6 +112,41 @@ async fn a_clone_outlives_its_source(cluster: &Cluster) -> Result<()> {
     delete(cluster, &source).await?;
     assert_eq!(cluster.read(&copy).await?, "cloned");
     delete(cluster, &clone).await
+}
+
+async fn tags_change_under_a_writer_that_has_the_lock(cluster: &Cluster) -> Result<()> {
+    let (disk, image) = create(cluster, "tagged", None, 8).await?;
+    cluster.admin(&format!("rbd feature enable {image} exclusive-lock")).await?;
+    let writer = cluster.open(&image).await?;
+    writer.write("before").await?;
+    assert!(cluster.admin(&format!("rbd lock ls {image}")).await?.contains(" auto "));
+    let metadata = async || -> Result<Properties> {
+        Ok(serde_json::from_str(
+            &cluster.admin(&format!("rbd image-meta list --format=json {image}")).await?,
+        )?)
+    };
+    let (marks, tagger) = (metadata().await?, cluster.account.tagger().context("no tagger")?);
+    let rules = cluster.provider.tag_rules().context("no rules")?;
+    let (team, centre) = (rules.tag_key("team")?, rules.tag_key("example.com/cost-centre")?);
+
+    for values in [[Some("blue"), Some("4.2_a-B")], [Some("green"), None]] {
+        let changes = TagChanges::from_iter(
+            [&team, &centre].into_iter().cloned().zip(values.map(|it| it.map(Into::into))),
+        );
+        assert_eq!(tagger.retag(CALL, &disk, &changes).await?, Reply::Accepted);
+        assert_eq!(tagger.retag(CALL, &disk, &changes).await?, Reply::AlreadySo);
+        let mut expected = marks.clone();
+        expected.extend(changes.into_iter().filter_map(|(key, value)| Some((key, value?))));
+        assert_eq!(metadata().await?, expected);
+    }
+    writer.write("after!").await?;
+    drop(writer);
+    delete(cluster, &disk).await?;
+    assert_eq!(
+        tagger.retag(CALL, &disk, &[(team, None)].into()).await.unwrap_err().class,
+        ErrorClass::NotFound
+    );
+    Ok(())
 }
 
 /// It sees the whole pool, so it runs alone.

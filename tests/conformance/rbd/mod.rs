@@ -2,12 +2,14 @@
 
 mod bench;
 mod copies;
+mod failover;
 mod failures;
 mod gate;
 mod input;
 mod inventory;
 mod journal;
 mod mapper;
+mod tags;
 mod upgrade;
 
 use std::{io, sync::Arc, time::Duration};
@@ -33,13 +35,33 @@ type World = crate::world::World<Ceph>;
 
 #[test]
 fn conforms() {
-    let cases = Cases::<Ceph>::basic().snapshots().restores_anywhere().clones();
+    let cases = Cases::<Ceph>::basic().snapshots().restores_anywhere().clones().tags();
     cases
         .and("C11 trash", failures::c11_a_delete_resumes_from_the_trash)
         .and("C12 hang", failures::c12_a_hung_create_names_its_cause_and_holds_up_nothing)
         .and("C14 secret", failures::c14_a_volume_outlasts_its_class_and_waits_for_its_secret)
         .and("C33 fence", failures::c33_the_recorded_client_is_fenced_before_another_node_is_let_in)
         .and("C33 no record", failures::c33_a_node_that_recorded_nothing_waits_for_an_operator)
+        .and(
+            "failover: C33 fence",
+            failover::the_recorded_client_is_fenced_before_the_taint_and_the_volume_moves,
+        )
+        .and(
+            "failover: C33 other volumes",
+            failover::a_node_with_any_other_volume_is_neither_fenced_nor_tainted,
+        )
+        .and(
+            "failover: C33 no record",
+            failover::one_client_that_cannot_be_fenced_spares_the_others_and_the_node,
+        )
+        .and("failover: C33 back in time", failover::a_node_that_comes_back_in_time_is_left_alone)
+        .and("failover: C33 no period", failover::failover_alone_fences_nobody)
+        .and("failover: C33 own taint", failover::the_taint_after_a_fence_is_no_word_that_the_machine_is_off)
+        .and(
+            "failover: C33 machine off",
+            failover::another_drivers_taint_for_a_machine_that_is_off_counts_until_the_node_is_back,
+        )
+        .and("tags: empty value", tags::an_empty_value_is_left_off)
         .and("in-tree", failures::an_in_tree_volume_is_refused_by_name)
         .and("audit: static", inventory::an_image_that_a_static_volume_names_is_no_orphan)
         .and("audit: removed snapshot", inventory::a_snapshot_whose_image_was_removed_is_missing)

@@ -85,6 +85,9 @@ impl World {
                 Image { parent: Some(_), is_flat: false, id, .. } => self.flatten(&id.clone()),
                 _ => return refuse(Errno::INVAL, "flatten error"),
             },
+            "rbd image-meta set" if command.get("value").is_empty() => {
+                return refuse(Errno::INVAL, "metadata value was not specified");
+            }
             "rbd image-meta set" => {
                 _ = self.open_mut(spec)?.metadata.insert(key.into(), command.get("value").into())
             }

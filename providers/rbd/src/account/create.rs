@@ -8,6 +8,7 @@ use crate::{
     class::{self, Class},
     ids::{Handle, Target, Uuid},
     marks::{CLAIM, CLAIM_NAMESPACE, CLUSTER_ID, CLUSTER_NAME, SIDECAR_KEYS, VOLUME},
+    tags,
 };
 
 /// What a volume begins as a copy of.
@@ -117,7 +118,7 @@ pub(super) async fn branch(
     client.remove_snapshot(parent, &child.name).await
 }
 
-/// A copy comes with its parent's marks.
+/// A copy comes with its parent's marks and tags.
 pub(super) async fn mark(
     client: &Client<'_>,
     image: &Image,
@@ -126,7 +127,8 @@ pub(super) async fn mark(
 ) -> Result<(), Error> {
     if is_copy {
         for key in client.metadata(image).await?.into_keys() {
-            if key.starts_with(SIDECAR_KEYS) && marks.iter().all(|(own, _)| *own != key) {
+            let is_stale_mark = key.starts_with(SIDECAR_KEYS) && marks.iter().all(|(own, _)| *own != key);
+            if is_stale_mark || key.starts_with(tags::PREFIX) {
                 client.remove_metadata(image, &key).await?;
             }
         }

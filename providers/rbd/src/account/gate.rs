@@ -91,6 +91,24 @@ impl Gatekeeper for RbdAccount {
         }
         Ok(doomed.iter().map(Address::to_string).collect())
     }
+
+    /// Only our own plugin's record will do. One that [`Self::dismiss`] derives from a watcher would outlive the
+    /// mapping, and pass for the next one that ceph-csi makes under the same attachment.
+    async fn check_fence(&self, call: Call<'_>, disk: &DiskId, visit: &Visit) -> Result<(), Error> {
+        if visit.volume.access == Access::ReadOnlyMany {
+            return Ok(());
+        }
+        let Some((client, located)) = self.open(call, disk).await.optional()? else { return Ok(()) };
+        let (image, node) = (&located.image, &visit.node);
+        let Some(metadata) = client.metadata(image).await.optional()? else { return Ok(()) };
+        let is_its_client = |it: &Trace| it.node == *node && matches!(it.clue, Clue::Client { .. });
+        if clients::traces(metadata).iter().any(is_its_client) {
+            return Ok(());
+        }
+        let cause = format!("node {node} has recorded no client of image {image}, so it cannot be fenced");
+        Err(Error::new(ErrorClass::Conflict, cause)
+            .advise("Power the machine off, and taint the node yourself"))
+    }
 }
 
 impl Holders {

@@ -7,6 +7,7 @@ mod find;
 mod gate;
 mod inventory;
 mod lineage;
+mod retag;
 mod snapshots;
 
 use std::sync::Arc;
@@ -16,7 +17,7 @@ use futures::future::join_all;
 use hawser_provider::{
     Account, AccountId, Attacher, Call, Concern, Created, Disk, DiskId, DiskName, DiskSpec, DiskState, Error,
     Gatekeeper, Inventory, Operation, OperationState, Presence, Reading, Reply, Resizer, Segment, Size,
-    Snapshotter, Volume, VolumeMode,
+    Snapshotter, Tagger, Volume, VolumeMode,
 };
 
 use crate::{
@@ -128,6 +129,10 @@ impl Account for RbdAccount {
     }
 
     fn snapshotter(&self) -> Option<&dyn Snapshotter> {
+        Some(self)
+    }
+
+    fn tagger(&self) -> Option<&dyn Tagger> {
         Some(self)
     }
 

@@ -18,6 +18,11 @@ impl Lock {
     pub(crate) fn node(&self) -> Option<&str> {
         self.id.strip_prefix("kubelet_lock_magic_")
     }
+
+    /// It is that of the feature `exclusive-lock`, which clients pass among themselves.
+    pub(crate) fn is_managed(&self) -> bool {
+        self.id.starts_with("auto ")
+    }
 }
 
 impl Client<'_> {
