@@ -170,6 +170,10 @@ impl Cloud {
         self.link.gatekeeper()?.admit(self.link.call(), disk, visit).await
     }
 
+    pub(crate) async fn check_fence(&self, disk: &DiskId, visit: &Visit) -> Result<(), Error> {
+        self.link.gatekeeper()?.check_fence(self.link.call(), disk, visit).await
+    }
+
     pub(super) async fn dismiss(
         &self,
         disk: &DiskId,

@@ -19,9 +19,9 @@ use crate::{
 #[derive(Debug)]
 pub(crate) struct Guest {
     attachment: Arc<VolumeAttachment>,
-    pv: Arc<PersistentVolume>,
+    pub(crate) pv: Arc<PersistentVolume>,
     volume: Volume,
-    disk: DiskId,
+    pub(crate) disk: DiskId,
 }
 
 #[derive(Debug)]
@@ -66,7 +66,7 @@ pub(crate) fn is_vouched_for(attachment: &VolumeAttachment) -> bool {
 }
 
 impl Guest {
-    fn of(view: View<'_>, attachment: &Arc<VolumeAttachment>) -> Result<Self, Problem> {
+    pub(crate) fn of(view: View<'_>, attachment: &Arc<VolumeAttachment>) -> Result<Self, Problem> {
         let pv = decide::volume_of(view, attachment)?;
         let (disk, volume) = view.disk_of(pv)?;
         Ok(Self { attachment: Arc::clone(attachment), pv: Arc::clone(pv), volume, disk })
@@ -81,7 +81,7 @@ impl Guest {
 
     /// Kubelet reports a volume in use before it maps it, so even an old report that lacks it is proof. Only it has
     /// to come from the machine that was admitted, and not from a successor under the same name.
-    fn departure(&self, node: Option<&NodeUse>, driver: &str) -> Departure {
+    pub(crate) fn departure(&self, node: Option<&NodeUse>, driver: &str) -> Departure {
         let has_let_go = |node: &NodeUse| {
             self.is_admitted_on(node) && !node.handles_in_use(driver).any(|used| used == self.volume.handle)
         };
@@ -96,7 +96,7 @@ impl Guest {
         matches!(record, Ok(Some(Admitted { machine: Some(machine) })) if machine == node.machine())
     }
 
-    fn visit(&self, node: Option<&NodeUse>) -> Visit {
+    pub(crate) fn visit(&self, node: Option<&NodeUse>) -> Visit {
         let addresses = node.into_iter().flat_map(NodeUse::addresses).collect();
         Visit { node: self.attachment.node().into(), addresses, volume: self.volume.clone() }
     }
@@ -191,8 +191,8 @@ impl Attachments {
         let turn = cx.dispatcher.turn(&cloud, &guest.disk).await;
         // The same name comes back whenever the volume returns to the node, and that attachment is not ours to end.
         cx.kube.confirm(&*guest.attachment).await?;
-        // That taint is an operator's word that the machine is off. It is taken where there is no client to fence.
-        let is_off = node.is_some_and(|node| node.is_out_of_service() && guest.is_admitted_on(node));
+        // That word is taken where there is no client to fence.
+        let is_off = node.is_some_and(|node| node.is_declared_off() && guest.is_admitted_on(node));
         match turn.dismiss(&visit, departure).await {
             Err(error) if error.class == ErrorClass::Conflict && is_off => {
                 Ok(turn.dismiss(&visit, Departure::Clean).await?)

@@ -1,15 +1,13 @@
 //! Failover where there is no machine to ask about. The node may be running, so it is first shut out.
 
-use std::sync::Arc;
-
-use hawser_provider::{Departure, Visit};
+use hawser_provider::Departure;
 
 use super::Failover;
 use crate::{
     cache::View,
     inspect::pods::{claims_of, has_ended, key_of},
-    jobs::attachment::decide::volume_of,
-    objects::{Node, Object, PersistentVolume},
+    jobs::attachment::Guest,
+    objects::{Key, Node, NodeUse, Object},
     problem::Problem,
     report::Reason,
 };
@@ -17,37 +15,29 @@ use crate::{
 impl Failover {
     /// Returns what makes the taint safe.
     pub(super) async fn fence(&self, node: &Node) -> Result<String, Problem> {
-        let (cx, name) = (&self.cx, node.name());
-        // The taint releases every driver's volumes, and some have no attachment to show for it.
-        for pod in self.pods_on(node).await?.iter().filter(|pod| !has_ended(pod)) {
-            let is_covered = |claim| {
-                cx.look(|view| {
-                    view.claims
-                        .get(&claim)
-                        .and_then(|it| view.bound_volume(it))
-                        .is_some_and(|pv| pv.is_served_by(view.driver.name))
-                })
-            };
-            if let Some(claim) = claims_of(pod).find(|claim| !is_covered(claim.clone())) {
-                return Err(Problem::Unfenceable(format!("claim {claim} of pod {}", key_of(pod))));
-            }
-        }
-        let volumes = cx.look(|view| volumes_on(view, name))?;
+        let cx = &self.cx;
         let report = self.fresh(node).await?;
-        if let Some(other) = report.in_use_by_others(cx.report.driver).next() {
-            return Err(Problem::Unfenceable(other.into()));
-        }
+        let mut guests = cx.look(|view| guests_on(view, node.name()))?;
+        self.require_no_other_volume(node, &report).await?;
+        // Kubelet has to report one of the rest in use before it maps it, and that change to the Node stops the taint.
+        guests.retain(|guest| guest.departure(Some(&report), cx.report.driver) == Departure::Unclean);
 
-        for pv in volumes {
-            let (disk, volume) = cx.look(|view| view.disk_of(&pv))?;
-            let cloud = cx.cloud(pv.gate_secret().as_ref()).await?;
+        // A fence is never lifted, so none is set unless all can be.
+        let mut checked = Vec::new();
+        for guest in guests {
+            let (cloud, visit) =
+                (cx.cloud(guest.pv.gate_secret().as_ref()).await?, guest.visit(Some(&report)));
+            cloud.check_fence(&guest.disk, &visit).await?;
+            checked.push((cloud, guest.disk, visit));
+        }
+        for (cloud, disk, visit) in checked {
             let turn = cx.dispatcher.turn(&cloud, &disk).await;
             cx.kube.confirm(node).await?;
-            let visit = Visit { node: name.into(), addresses: report.addresses().collect(), volume };
             let fenced = turn.dismiss(&visit, Departure::Unclean).await?;
             if !fenced.is_empty() {
                 let message = format!(
-                    "The node is not ready, so its client {} of disk {disk} was fenced. Restart the node before it uses the volume again",
+                    "The node is not ready, so its client {} of disk {disk} was fenced. Restart the node before it \
+                     uses the volume again",
                     fenced.join(" and ")
                 );
                 cx.report.note(&node.subject(), Reason::ClientFenced, &message);
@@ -55,14 +45,32 @@ impl Failover {
         }
         Ok("it has been fenced off every volume that it had".into())
     }
+
+    /// The taint releases every driver's volumes, and some have no attachment to show for it.
+    async fn require_no_other_volume(&self, node: &Node, report: &NodeUse) -> Result<(), Problem> {
+        if let Some(other) = report.in_use_by_others(self.cx.report.driver).next() {
+            return Err(Problem::Unfenceable(other.into()));
+        }
+        for pod in self.pods_on(node).await?.iter().filter(|pod| !has_ended(pod)) {
+            if let Some(claim) = claims_of(pod).find(|claim| !self.cx.look(|view| is_ours(view, claim))) {
+                return Err(Problem::Unfenceable(format!("claim {claim} of pod {}", key_of(pod))));
+            }
+        }
+        Ok(())
+    }
 }
 
-fn volumes_on(view: View<'_>, node: &str) -> Result<Vec<Arc<PersistentVolume>>, Problem> {
-    let volumes = view.every_attachment_on(node).map(|one| {
+fn is_ours(view: View<'_>, claim: &Key) -> bool {
+    let volume = view.claims.get(claim).and_then(|claim| view.bound_volume(claim));
+    volume.is_some_and(|pv| pv.is_served_by(view.driver.name))
+}
+
+fn guests_on(view: View<'_>, node: &str) -> Result<Vec<Guest>, Problem> {
+    let guests = view.every_attachment_on(node).map(|one| {
         if one.spec.attacher != view.driver.name {
             return Err(Problem::Unfenceable(format!("a volume of {}", one.spec.attacher)));
         }
-        volume_of(view, one).cloned()
+        Guest::of(view, one)
     });
-    volumes.collect()
+    guests.collect()
 }

@@ -1,5 +1,7 @@
 //! The pods of a node that is being failed over. No other job looks at pods.
 
+use std::time::Duration;
+
 use k8s_openapi::api::core::v1::Pod;
 use kube::{
     Api, ResourceExt,
@@ -15,6 +17,9 @@ use crate::{
     report::Reason,
 };
 
+/// Kubernetes evicts a moment after the taint. A list made sooner finds nothing to do, and costs a whole backoff.
+const EVICTION_TIME: Duration = Duration::from_millis(250);
+
 impl Failover {
     pub(super) async fn pods_on(&self, node: &Node) -> Result<Vec<Pod>, Problem> {
         let params = ListParams::default().fields(&format!("spec.nodeName={}", node.name()));
@@ -24,6 +29,7 @@ impl Failover {
     /// Removes the pods with claims that Kubernetes has evicted, and that no kubelet is left to end. Its own collector
     /// would, but only every 20 s, and so does it alone if we lack the right.
     pub(super) async fn finish_evictions(&self, node: &Node) -> Result<(), Problem> {
+        tokio::time::sleep(EVICTION_TIME).await;
         let pods = match self.pods_on(node).await {
             Err(Problem::Api(error)) if matches!(error.code, Some(403 | 404)) => return Ok(()),
             pods => pods?,
@@ -49,7 +55,7 @@ impl Failover {
                 Ok(_) => self.cx.report.note(
                     &node.subject(),
                     Reason::PodRemoved,
-                    &format!("Removed pod {key}, which was evicted and cannot be running"),
+                    &format!("Removed pod {key}, which was evicted and can no longer write"),
                 ),
             }
         }
