@@ -14,6 +14,7 @@ pub(crate) const STAND_DOWN: &str = "hawser.dev/stand-down";
 pub(crate) const FAILOVER: &str = "hawser.dev/failover";
 pub(crate) const FORCED: &str = "hawser.dev/forced";
 pub(crate) const TRASH: &str = "hawser.dev/trash";
+pub(crate) const RESTORED: &str = "hawser.dev/restored";
 pub(crate) const TAGS: &str = "hawser.dev/tags";
 
 const VERSION: u32 = 1;
@@ -123,6 +124,9 @@ pub(crate) struct FailedOver {
     /// The one whose leader lifts the taint.
     pub(crate) driver: String,
     pub(crate) cause: String,
+    /// The cloud showed the machine off or gone. Otherwise it was only fenced.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) off: bool,
 }
 
 /// On a VolumeAttachment: it was deleted while its node was not ready, and had the volume in use.
@@ -138,6 +142,17 @@ pub(crate) struct Trashed {
     pub(crate) policy: String,
     pub(crate) since: Timestamp,
     pub(crate) expires: Timestamp,
+}
+
+/// On a claim that `hawser trash restore` made: what it was asked for, so that a repeat finds its work.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Restored {
+    pub(crate) volume: String,
+    pub(crate) namespace: String,
+    pub(crate) claim: String,
+    /// The volume names this claim. Writing that makes Kubernetes look at the claim again.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) offered: bool,
 }
 
 /// On a volume: the tags that stand for its claim's labels.

@@ -19,4 +19,5 @@ mod resize;
 mod secrets;
 mod start_up;
 mod support;
+mod trash;
 mod vendors;

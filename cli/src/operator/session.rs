@@ -51,7 +51,7 @@ pub(super) struct Args {
 #[command(next_help_heading = "Cluster")]
 #[group(skip)]
 struct Kubectl {
-    /// Of the pod or claim for why, and of the vendor's controller for upgrade
+    /// Of the pod or claim for why and trash, and of the vendor's controller for upgrade
     #[arg(short, long, env = "HAWSER_NAMESPACE", value_name = "NAME", value_parser = values::namespace)]
     namespace: Option<String>,
 

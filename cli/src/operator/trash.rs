@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use clap::Subcommand;
-use hawser_controller::inspect::{Held, Target};
+use hawser_controller::inspect::{Held, Restoration, Target};
 use serde_json::json;
 
 use super::{
@@ -20,7 +20,7 @@ pub(crate) enum Command {
     #[command(
         after_help = "Examples:\n  hawser trash list\n  hawser trash list -n shop -o json\n\nExit codes: 0 shown, 1 failure"
     )]
-    List(session::Args),
+    List(ListArgs),
 
     /// Bring a deleted claim back, with its data
     #[command(
@@ -28,6 +28,13 @@ pub(crate) enum Command {
         Exit codes: 0 restored, 1 failure"
     )]
     Restore(RestoreArgs),
+}
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub(crate) struct ListArgs {
+    #[command(flatten)]
+    session: session::Args,
 }
 
 #[derive(clap::Args)]
@@ -52,7 +59,7 @@ pub(crate) struct RestoreArgs {
 impl Command {
     pub(super) async fn run(self) -> Result<Exit> {
         match self {
-            Self::List(args) => list(args).await,
+            Self::List(args) => list(args.session).await,
             Self::Restore(args) => restore(args).await,
         }
         .map(|()| Exit::Success)
@@ -86,16 +93,28 @@ async fn restore(args: RestoreArgs) -> Result<()> {
     let session = args.session.open(Needs { reads_the_cloud: false, changes_the_cluster: true }).await?;
     let inspector = &session.inspector;
     let namespace = session.namespace.as_deref().unwrap_or(inspector.client().default_namespace());
-    let mut held = inspector.held();
-    match target::parse(&args.object, namespace).map_err(anyhow::Error::msg)? {
-        Target::Claim { namespace, name } => held.retain(|it| it.namespace == namespace && it.claim == name),
-        Target::Volume(name) => held.retain(|it| it.volume == name),
-        _ => bail!("the kind must be pvc or pv"),
-    }
-    let one = match &held[..] {
-        [one] => one,
-        [] => bail!("nothing is held for {}. See hawser trash list", args.object.join("/")),
-        several => {
+    let target = target::parse(&args.object, namespace).map_err(anyhow::Error::msg)?;
+    ensure!(matches!(target, Target::Claim { .. } | Target::Volume(_)), "the kind must be pvc or pv");
+    let report = |namespace: &str, claim: &str, volume: &str| {
+        session.print(&json!({"namespace": namespace, "claim": claim, "volume": volume}), |_, page| {
+            page.line(format!("Claim {namespace}/{claim} is bound to volume {volume}."));
+        })
+    };
+
+    let is_as_asked = |earlier: &Restoration| {
+        args.to.as_ref().is_none_or(|(namespace, name)| {
+            *name == earlier.claim && namespace.as_ref().is_none_or(|it| *it == earlier.namespace)
+        })
+    };
+    let (all, earlier) = (inspector.held(), inspector.restorations(&target).into_iter().find(is_as_asked));
+    let one = match (&Vec::from_iter(all.iter().filter(|it| it.is(&target)))[..], earlier) {
+        ([one], _) => *one,
+        ([], Some(earlier)) => match all.iter().find(|it| it.volume == earlier.volume) {
+            Some(unfinished) => unfinished,
+            None => return report(&earlier.namespace, &earlier.claim, &earlier.volume),
+        },
+        ([], None) => bail!("nothing is held for {}. See hawser trash list", args.object.join("/")),
+        (several, _) => {
             let volumes = several.iter().map(|it| format!("pv/{} (released {:.0})", it.volume, it.since));
             bail!("that claim has had several volumes. Name one: {}", Vec::from_iter(volumes).join(", "))
         }
@@ -103,9 +122,7 @@ async fn restore(args: RestoreArgs) -> Result<()> {
     let (namespace, name) = args.to.unwrap_or_else(|| (None, one.claim.clone()));
     let namespace = namespace.unwrap_or_else(|| one.namespace.clone());
     let volume = inspector.restore(one, &namespace, &name, args.timeout).await?;
-    session.print(&json!({"namespace": namespace, "claim": name, "volume": volume}), |_, page| {
-        page.line(format!("Claim {namespace}/{name} is bound to volume {volume}."));
-    })
+    report(&namespace, &name, &volume)
 }
 
 fn claim_name(text: &str) -> Result<(Option<String>, String), String> {

@@ -27,7 +27,7 @@ pub use self::{
     hand_back::{Edit, Unfinished},
     leases::{Actor, Leadership, LeaseState},
     status::{DriverStatus, NodeSlots, Pending, Status, ZoneVolumes},
-    trash::{Held, HeldState},
+    trash::{Held, HeldState, Restoration},
     why::{Chain, Evidence, Explanation, Health, Link, Part, Target, Verdict},
 };
 use crate::{cache::Cache, controller::default_cluster_id, kube_api::ApiError, tasks::TaskScope};

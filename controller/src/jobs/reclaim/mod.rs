@@ -18,7 +18,7 @@ use crate::{
     cache::View,
     kube_api::Part,
     names::{self, PROVISIONER_FINALIZER},
-    objects::{Key, Object, Pairs, PersistentVolume, SecretRef},
+    objects::{Claim, Key, Object, Pairs, PersistentVolume, SecretRef},
     problem::{ClassKind, Problem},
     queue::{Goal, Job, Queue, Work},
     records,
@@ -104,7 +104,11 @@ fn next_action(view: View<'_>, pv: &PersistentVolume, holding: Holding) -> Optio
     if pv.spec.persistent_volume_reclaim_policy != "Delete" {
         // A held volume keeps it, so that deleting the object neither leaks the disk nor ends the hold.
         let is_held = meta.annotation(records::TRASH).is_some() && pv.spec.claim_ref.is_some();
-        return (protected && !is_held).then(|| Ok(Action::RemoveFinalizer(PROVISIONER_FINALIZER.into())));
+        return match (protected, is_held) {
+            (true, false) => Some(Ok(Action::RemoveFinalizer(PROVISIONER_FINALIZER.into()))),
+            (false, true) if !meta.is_deleting() => Some(Ok(Action::Protect)),
+            _ => None,
+        };
     }
     // Kubernetes has yet to bind or release a volume whose reference has a UID.
     let unclaimed = pv.spec.claim_ref.as_ref().is_none_or(|claim| claim.uid.is_empty());
@@ -179,6 +183,12 @@ impl Job for Reclaim {
             Action::Protect => set_finalizers(pv.metadata.finalizers_with(PROVISIONER_FINALIZER)).await?,
             Action::RemoveFinalizer(name) => set_finalizers(pv.metadata.finalizers_without(name)).await?,
             Action::Trash(change) => {
+                if let (Move::HoldAgain(_), Some(reference)) = (change, &pv.spec.claim_ref)
+                    && let Some(claim) = kube.fetch::<Claim>(&reference.key()).await?
+                    && claim.metadata.uid == reference.uid
+                {
+                    return Err(Problem::WatchBehind);
+                }
                 kube.patch(pv, Part::Object, change.patch()).await?;
                 if let Some((reason, message)) = change.news(pv) {
                     self.cx.report.note(&pv.subject(), reason, &message);

@@ -10,12 +10,14 @@ use serde_json::{Value, json};
 
 use crate::{
     cache::View,
-    names::{HELD, HOLD_FOR},
+    names::{HELD, HOLD_FOR, RESTORED_AS},
     objects::{Object, PersistentVolume},
     problem::Problem,
     records::{self, Trashed},
 };
 
+/// With the old volume's UID, the name of a restore's copy.
+pub(crate) const COPY_PREFIX: &str = "restored-";
 const LONGEST: Duration = Duration::from_secs(3650 * 24 * 3600);
 
 /// What holding depends on besides the cluster.
@@ -31,13 +33,21 @@ pub(super) enum Move {
     /// Copy the class's period, since a class is often deleted with its claims.
     Remember(String),
     Hold(Trashed),
+    /// The claim of a restore has gone before the volume got its policy back.
+    HoldAgain(Trashed),
     Expire(Trashed),
+    /// A restore has made a copy of it, and stopped there.
+    GiveWay,
     /// It has a claim again.
     Revive(Trashed),
 }
 
 /// Such as `7d` or `36h`. `0` is none.
 pub fn holding_period(text: &str) -> Result<Duration, String> {
+    // Whoever means months would lose the disk within minutes.
+    if text.split(|it: char| !it.is_alphabetic()).any(|unit| unit == "M") {
+        return Err("M could be minutes or months, so write m or a number of days".into());
+    }
     match humantime::parse_duration(&text.trim().to_lowercase()) {
         Ok(period) if period <= LONGEST => Ok(period),
         Ok(_) => Err("it must be at most 3650d".into()),
@@ -55,6 +65,14 @@ pub(crate) fn record_of(pv: &PersistentVolume) -> Result<Option<Trashed>, Proble
     }
 }
 
+/// The copy that has taken the place of `pv`, perhaps by way of another.
+pub(crate) fn heir_of<'a>(view: View<'a>, pv: &PersistentVolume) -> Option<&'a PersistentVolume> {
+    let (disk, _) = view.disk_of(pv).ok()?;
+    let mut copies =
+        view.volumes_naming(&disk).filter(|it| it.name() != pv.name() && it.name().starts_with(COPY_PREFIX));
+    copies.find(|copy| copy.metadata.annotation(RESTORED_AS).is_none()).map(|copy| &**copy)
+}
+
 /// For a volume that is ours. `None` leaves it to its policy.
 pub(super) fn next_move(
     view: View<'_>,
@@ -68,8 +86,16 @@ pub(super) fn next_move(
     let own = pv.metadata.annotation(HOLD_FOR);
     Ok(match (record_of(pv)?, phase) {
         (Some(record), "Bound") if record.claim != claim => Some(Move::Revive(record)),
+        (Some(_), "Released") if pv.metadata.annotation(RESTORED_AS).is_some() => {
+            heir_of(view, pv).map(|_| Move::GiveWay)
+        }
         (Some(record), "Released") if record.claim == claim => {
             (!deletes && record.expires <= holding.now).then_some(Move::Expire(record))
+        }
+        (Some(record), "Released") if !deletes && !claim.is_empty() && view.claim_of(pv).is_none() => {
+            let period = record.expires.duration_since(record.since);
+            let expires = holding.now.checked_add(period).unwrap_or(Timestamp::MAX);
+            Some(Move::HoldAgain(Trashed { claim: claim.into(), since: holding.now, expires, ..record }))
         }
         (_, "Released") if deletes && !claim.is_empty() => {
             let unreadable = |cause| {
@@ -93,11 +119,12 @@ impl Move {
         let policy = |policy: &str| json!({"persistentVolumeReclaimPolicy": policy});
         match self {
             Self::Remember(period) => json!({"metadata": {"annotations": {HOLD_FOR: period}}}),
-            Self::Hold(record) => {
+            Self::Hold(record) | Self::HoldAgain(record) => {
                 let metadata = json!({"labels": {HELD: "true"}, "annotations": {records::TRASH: records::encode(record)}});
                 json!({"metadata": metadata, "spec": policy("Retain")})
             }
             Self::Expire(record) => json!({"spec": policy(&record.policy)}),
+            Self::GiveWay => json!({"metadata": {"annotations": {records::TRASH: null}}}),
             Self::Revive(record) => revival(record),
         }
     }
@@ -105,8 +132,8 @@ impl Move {
     pub(super) fn news(&self, pv: &PersistentVolume) -> Option<(crate::Reason, String)> {
         use crate::Reason::{VolumeExpired, VolumeHeld, VolumeRestored};
         Some(match self {
-            Self::Remember(_) => return None,
-            Self::Hold(Trashed { expires, .. }) => (
+            Self::Remember(_) | Self::GiveWay => return None,
+            Self::Hold(Trashed { expires, .. }) | Self::HoldAgain(Trashed { expires, .. }) => (
                 VolumeHeld,
                 format!(
                     "Its disk is kept until {expires:.0}. To have it back, run: hawser trash restore pv/{}",
