@@ -5,6 +5,7 @@ mod burst;
 mod cycles;
 mod drain;
 mod failing_detaches;
+mod failover;
 mod hand_over;
 mod idle;
 mod scale;
@@ -36,6 +37,8 @@ pub(crate) enum Workload {
     Idle,
     /// The leader is shut down cleanly
     HandOver,
+    /// A StatefulSet's volume leaves a node whose machine is off
+    Failover,
     /// 20 cycles of 1,000 volumes made and deleted
     Cycles,
     /// 100 disks move from six Azure VMs to six others
@@ -63,6 +66,7 @@ impl Workload {
             Self::FailingDetaches => failing_detaches::run(bench).await,
             Self::Idle => idle::run(bench).await,
             Self::HandOver => hand_over::run(bench).await,
+            Self::Failover => failover::run(bench).await,
             Self::Cycles => cycles::run(bench).await,
             Self::Drain => drain::run(bench).await,
             Self::ColdStart => scale::cold_start::run(bench).await,

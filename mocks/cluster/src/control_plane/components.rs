@@ -28,16 +28,16 @@ const CONTROLLERS: &[&str] = &[
     "statefulset-controller",
     "volumeattributesclass-protection-controller",
 ];
-/// What a Helm chart's workloads, a drain and a node's death take.
+/// What a Helm chart's workloads and a drain take.
 const CONTROLLERS_FOR_REAL_NODES: &[&str] = &[
     "daemonset-controller",
     "deployment-controller",
     "disruption-controller",
-    "node-lifecycle-controller",
     "replicaset-controller",
     "root-ca-certificate-publisher-controller",
-    "taint-eviction-controller",
 ];
+/// The second finds a node's pods by an index that the first sets up.
+const CONTROLLERS_FOR_DEAD_NODES: [&str; 2] = ["node-lifecycle-controller", "taint-eviction-controller"];
 const ATTACH_DETACH_CONTROLLER: &str = "persistentvolume-attach-detach-controller";
 
 #[derive(Clone, Copy, Debug)]
@@ -113,8 +113,8 @@ impl Components<'_> {
             "--profiling=false",
         ]);
         command.args::<&[&str], _>(match self.nodes {
-            // That plugin taints new nodes as not ready, and the controller that would undo it is off.
-            Nodes::Simulated | Nodes::Inert(Binder::ControllerManager) => &[
+            // That plugin taints new nodes as not ready, and the controller that would undo it is mostly off.
+            Nodes::Simulated | Nodes::Mortal | Nodes::Inert(Binder::ControllerManager) => &[
                 "--bind-address=127.0.0.1",
                 "--authorization-mode=RBAC",
                 "--disable-admission-plugins=TaintNodesByCondition",
@@ -140,6 +140,9 @@ impl Components<'_> {
         if self.nodes == Nodes::Real {
             controllers.extend(CONTROLLERS_FOR_REAL_NODES);
         }
+        if matches!(self.nodes, Nodes::Real | Nodes::Mortal) {
+            controllers.extend(CONTROLLERS_FOR_DEAD_NODES);
+        }
         let mut command = clean_command(&self.programs.controller_manager);
         command.args(feature_gates(self.programs.version)).args([
             &format!("--kubeconfig={KUBECONFIG}"),
@@ -154,6 +157,9 @@ impl Components<'_> {
         // Going over thousands of volumes every second would load the machine that is being measured.
         if !matches!(self.nodes, Nodes::Inert(_)) {
             command.arg("--pvclaimbinder-sync-period=1s");
+        }
+        if self.nodes == Nodes::Mortal {
+            command.arg("--node-monitor-grace-period=24h");
         }
         self.spawn(command, "kube-controller-manager")
     }

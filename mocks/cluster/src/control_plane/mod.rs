@@ -64,6 +64,8 @@ pub enum Binder {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Nodes {
     Simulated,
+    /// Simulated, and treated as dead once the caller marks one not ready.
+    Mortal,
     Real,
     /// No kubelet, so no pods.
     Inert(Binder),
@@ -90,6 +92,13 @@ impl ControlPlane {
     /// Returns once the API server is ready and pods can be created in the `default` namespace.
     pub async fn start(programs: &Programs, options: Options) -> Result<Self> {
         let started = Self::start_trying(programs, options, Nodes::Simulated, Ports::free()?).await;
+        started.context("cannot start the control plane")
+    }
+
+    /// [`start`](Self::start), with the controllers that taint a node which is not ready and evict its pods. They
+    /// never miss a heartbeat, so it is for the caller to change a node's condition.
+    pub async fn start_with_eviction(programs: &Programs) -> Result<Self> {
+        let started = Self::start_trying(programs, Options::default(), Nodes::Mortal, Ports::free()?).await;
         started.context("cannot start the control plane")
     }
 

@@ -53,7 +53,11 @@ pub struct Rig<C> {
 impl<C: Cloud> Rig<C> {
     /// A cluster with the cloud's CSIDriver and Hawser's RBAC rules. It has no nodes and no Hawser yet.
     pub async fn start(programs: &Programs, cloud: C) -> Result<Self> {
-        let cluster = ControlPlane::start(programs, Options::default()).await?;
+        Self::start_on(ControlPlane::start(programs, Options::default()).await?, cloud).await
+    }
+
+    /// [`start`](Self::start), on a new control plane of the caller's choice.
+    pub async fn start_on(cluster: ControlPlane, cloud: C) -> Result<Self> {
         install_driver::<C>(&cluster).await?;
         grant_rights(&cluster).await?;
         Self::around(cluster, cloud).await
