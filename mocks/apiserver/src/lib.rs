@@ -22,8 +22,8 @@
 //!
 //! # Limits
 //!
-//! - Refused: label selectors, field selectors other than `metadata.name`, streaming lists, dry runs,
-//!   discovery, collection deletes and every patch type but JSON merge patch.
+//! - Refused: selectors other than `metadata.name` and, in a list, one label's value or `spec.nodeName`; streaming
+//!   lists, dry runs, discovery, collection deletes and every patch type but JSON merge patch.
 //! - Absent: bookmarks, managed fields, garbage collection, the emptying of a deleted namespace, the
 //!   expiry of events, the default StorageClass, the check that a class allows expansion, the protection of a
 //!   VolumeAttributesClass in use, and `metadata.generation`.

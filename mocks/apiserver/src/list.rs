@@ -49,6 +49,13 @@ pub(crate) fn page(store: &Store, request: &Request, query: &Query) -> Result<Pa
         items.truncate(limit);
         metadata.insert("continue", format!("{revision}:{}", items[limit - 1].0));
     }
+    // As on a real server, a page may come out short, or empty.
+    items.retain(|(_, object)| {
+        let has = |(pointer, wanted): &(String, String)| {
+            object.tree(request.kind).pointer(pointer).is_some_and(|value| value == wanted.as_str())
+        };
+        query.required.iter().all(has)
+    });
     let traits = request.kind.traits();
     let item = |object: Stored| match request.kind {
         kind if kind.is_custom() => Item::Custom(Value::clone(&object.tree(kind))),

@@ -73,6 +73,8 @@ pub struct Request {
 pub(crate) struct Query {
     watch: bool,
     name: String,
+    /// What a list selects besides a name: JSON pointers, each with the value that it must have.
+    pub(crate) required: Vec<(String, String)>,
     pub(crate) revision: Option<u64>,
     pub(crate) limit: usize,
     pub(crate) continue_token: String,
@@ -193,6 +195,14 @@ impl Query {
                         .filter(|s| *s > 0)
                         .map(|s| Duration::from_secs(s.into()));
                 }
+                ("fieldSelector", selector) if selector.starts_with("spec.nodeName=") => {
+                    parsed.required.push(("/spec/nodeName".into(), equality(&name, selector)?.1.into()));
+                }
+                ("labelSelector", selector) => {
+                    let (label, wanted) = equality(&name, selector)?;
+                    let pointer = format!("/metadata/labels/{}", label.replace('/', "~1"));
+                    parsed.required.push((pointer, wanted.into()));
+                }
                 ("fieldSelector", selector) => {
                     let selected = selector.strip_prefix("metadata.name=").filter(|rest| !rest.contains(','));
                     let selected =
@@ -205,8 +215,18 @@ impl Query {
                 (name, value) => return Err(not_modelled(format_args!("{name}={value}"))),
             }
         }
+        if parsed.watch && !parsed.required.is_empty() {
+            return Err(not_modelled("a watch that selects more than a name"));
+        }
         Ok(parsed)
     }
+}
+
+/// The two sides of a selector that is one `key=value`.
+fn equality<'a>(name: &str, selector: &'a str) -> Result<(&'a str, &'a str), Refusal> {
+    let sides = selector.split_once('=').filter(|_| !selector.contains([',', '!']));
+    let (key, value) = sides.ok_or_else(|| not_modelled(format_args!("{name}={selector}")))?;
+    Ok((key, value.trim_start_matches('=')))
 }
 
 fn number<T: FromStr>(name: &str, value: &str) -> Result<T, Refusal> {

@@ -69,7 +69,24 @@ async fn lists_select_by_namespace_and_name() {
     assert_eq!(names(&everywhere.list(&all()).await.unwrap()), ["data", "logs"]);
     assert_eq!(names(&everywhere.list(&all().fields("metadata.name=logs")).await.unwrap()), ["logs"]);
     assert_eq!(refusal(everywhere.list(&all().fields("status.phase=Bound")).await), "400 BadRequest");
-    assert_eq!(refusal(everywhere.list(&all().labels("a=b")).await), "400 BadRequest");
+    assert_eq!(refusal(everywhere.list(&all().labels("a!=b")).await), "400 BadRequest");
+
+    let label = serde_json::json!({"metadata": {"labels": {"example.com/a": "b"}}});
+    server.patch(Kind::Claim, "default/data", label).unwrap();
+    assert_eq!(names(&everywhere.list(&all().labels("example.com/a=b")).await.unwrap()), ["data"]);
+    assert!(everywhere.list(&all().labels("example.com/a=c")).await.unwrap().items.is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn pods_are_listed_by_their_node() {
+    let server = ApiServer::new(1);
+    for name in ["a", "b"] {
+        let pod =
+            serde_json::json!({"metadata": {"name": name}, "spec": {"nodeName": name, "containers": []}});
+        server.create(Kind::Pod, pod).unwrap();
+    }
+    let pods = Api::<k8s_openapi::api::core::v1::Pod>::all(server.client("hawser"));
+    assert_eq!(names(&pods.list(&ListParams::default().fields("spec.nodeName=b")).await.unwrap()), ["b"]);
 }
 
 #[tokio::test(start_paused = true)]
