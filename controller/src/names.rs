@@ -28,6 +28,10 @@ pub(crate) const UNMAPPED: &str = "hawser.dev/unmapped";
 pub(crate) const HOLD_FOR: &str = "hawser.dev/hold-for";
 /// A label of each volume that is held.
 pub(crate) const HELD: &str = "hawser.dev/held";
+/// On a held volume that is being deleted: the name of the one that a restore puts in its place.
+pub(crate) const RESTORED_AS: &str = "hawser.dev/restored-as";
+/// A label on each Node that has the record of a failover, so that they can be listed.
+pub(crate) const FAILED_OVER: &str = "hawser.dev/failed-over";
 pub(crate) const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
 /// The value of that taint, where it is ours.
 pub(crate) const OUR_TAINT: &str = "hawser";

@@ -2,10 +2,13 @@
 
 mod abilities;
 mod detach;
+mod failover;
 mod gate;
 mod leases;
 mod leftovers;
 mod limits;
+mod tags;
+mod trash;
 
 use std::{sync::Arc, time::Duration};
 
@@ -21,6 +24,8 @@ use crate::{
     },
     *,
 };
+
+const READ_LAG: Duration = Duration::from_secs(20);
 
 struct World {
     api: ApiServer,
@@ -38,6 +43,18 @@ impl World {
             api.create(kind, object).unwrap();
         }
         Self { _controller: start(&api, &cloud, 1), api, cloud }
+    }
+
+    /// With a cloud whose reads may be stale.
+    fn set(adjust: impl FnOnce(&mut Settings)) -> Self {
+        let (mut cloud, mut settings) = (FakeCloud::new(), settings());
+        cloud.policy.read_lag = READ_LAG;
+        settings.lease_duration = Duration::from_secs(15);
+        adjust(&mut settings);
+        let mut world = Self::new(cloud, class());
+        let run = controller(&world.api, &world.cloud, 1, settings).run(std::future::pending());
+        world._controller = AbortOnDropHandle::new(tokio::spawn(run));
+        world
     }
 
     fn crash_and_restart(&mut self) {

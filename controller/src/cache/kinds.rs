@@ -180,6 +180,14 @@ impl Cached for SnapshotClass {
 impl Cached for Node {
     stored_in!(nodes);
 
+    /// Here, since a job may see neither of two changes that come together.
+    fn prepared(mut self, cache: &Cache) -> Self {
+        let before = cache.nodes.named(self.name()).filter(|before| before.metadata.uid == self.metadata.uid);
+        let unchanged = before.filter(|before| self.is_down() || !before.is_down());
+        self.back_at = unchanged.map_or_else(|| Some(tokio::time::Instant::now()), |before| before.back_at);
+        self
+    }
+
     fn announce(self: Arc<Self>, cache: &mut Cache) -> Option<Changed> {
         let ailment = cache.reassess(self.name());
         cache.rejoin_host(self.name()).or(ailment)

@@ -4,6 +4,8 @@ use std::{
     sync::Arc,
 };
 
+use tokio::time::Instant;
+
 use crate::{
     objects::{Key, Object},
     problem::Problem,
@@ -16,11 +18,13 @@ pub(crate) struct Table<K> {
     pub(super) version: u64,
     /// A list of the kind has ended. For an optional kind, the jobs do not wait for that.
     pub(super) is_whole: bool,
+    /// When a list last began or ended. It shows nothing of what came and went before it.
+    pub(crate) listed_at: Option<Instant>,
 }
 
 impl<K> Default for Table<K> {
     fn default() -> Self {
-        Self { objects: BTreeMap::new(), version: 0, is_whole: false }
+        Self { objects: BTreeMap::new(), version: 0, is_whole: false, listed_at: None }
     }
 }
 

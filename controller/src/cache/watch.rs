@@ -161,6 +161,9 @@ impl SharedCache {
 
     fn apply<K: Cached>(&self, event: Event<K>, listing: &mut Listing) {
         let mut cache = self.cache.write();
+        if matches!(event, Event::ListBegins | Event::ListEnds) {
+            K::table_mut(&mut cache).listed_at = Some(tokio::time::Instant::now());
+        }
         match event {
             Event::ListBegins => listing.missing = K::table(&cache).keys().cloned().collect(),
             Event::Present(object) => {

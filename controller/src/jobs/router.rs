@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{
     Context,
     attachment::Attachments,
-    failover::{Failover, Recoveries},
+    failover::Failover,
     limits::Limits,
     provision::Provision,
     reclaim::{self, Reclaim},
@@ -25,11 +25,9 @@ use crate::{
 pub(crate) fn start(cx: Context) {
     let cx = Arc::new(cx);
     let (watchlist, limits) = (Arc::<Watchlist>::default(), Arc::new(Limits::new(&cx)));
-    let recoveries = Arc::default();
     let router = Router {
-        failover: Queue::new(&cx, Failover::new(&cx, &recoveries)),
+        failover: Queue::new(&cx, Failover::new(&cx)),
         tags: Queue::new(&cx, Tags { cx: Arc::clone(&cx) }),
-        recoveries,
         provision: Queue::new(&cx, Provision::new(&cx)),
         reclaim: Queue::new(&cx, Reclaim { cx: Arc::clone(&cx) }),
         resize: Queue::new(&cx, Resize { cx: Arc::clone(&cx) }),
@@ -63,7 +61,6 @@ struct Router {
     restore_sources: Arc<Queue<Protection<VolumeSnapshot>>>,
     failover: Arc<Queue<Failover>>,
     tags: Arc<Queue<Tags>>,
-    recoveries: Arc<Recoveries>,
     limits: Arc<Limits>,
 }
 
@@ -139,9 +136,9 @@ impl Router {
                     view.unready_contents_by_class.get(class.name()).cloned().collect()
                 });
             }
-            Changed::Ailment(node) => self.poke_node(node),
+            Changed::Ailment(node) => self.failover.poke(&Key::cluster(node)),
             Changed::Host(node) => {
-                self.poke_node(node);
+                self.failover.poke(&Key::cluster(node));
                 self.limits.refresh(node);
                 self.poke(&self.attachments, |view| keys(view.attachments_on(node)));
                 self.poke(&self.provision, |view| {
@@ -149,13 +146,6 @@ impl Router {
                 });
             }
         }
-    }
-
-    fn poke_node(&self, name: &str) {
-        if self.cx.look(|view| view.nodes.named(name).is_some_and(|node| !node.is_down())) {
-            self.recoveries.note(&self.cx, name);
-        }
-        self.failover.poke(&Key::cluster(name));
     }
 
     /// The volume, its claim, and all that shares its disk.
@@ -167,6 +157,7 @@ impl Router {
         self.poke(&self.attachments, |view| keys(view.attachments_of_volume(pv.name())));
         if let Ok((disk, _)) = self.cx.look(|view| view.disk_of(pv)) {
             self.poke(&self.reclaim, |view| keys(view.volumes_naming(&disk)));
+            self.poke(&self.tags, |view| keys(view.volumes_naming(&disk).filter_map(|pv| view.claim_of(pv))));
             self.poke(&self.attachments, |view| keys(view.attachments_of_disk(&disk)));
         }
     }

@@ -31,11 +31,15 @@ pub(super) struct Step {
     is_recorded: bool,
 }
 
-#[derive(Default)]
 pub(super) struct Memory {
     last_sent: Option<Instant>,
-    /// This task stored the first record, so no earlier leader has sent anything.
-    began_here: bool,
+}
+
+impl Default for Memory {
+    /// An earlier leader, or the task of the volume's last claim, may have sent a change just now.
+    fn default() -> Self {
+        Self { last_sent: Some(Instant::now()) }
+    }
 }
 
 /// Why one of `labels` cannot be copied to the provider's disks, if one cannot.
@@ -124,7 +128,9 @@ impl Tags {
     ) -> Result<(), Problem> {
         let before = records::decode::<Tagged>(&pv.metadata, records::TAGS)?.unwrap_or_default();
         self.store(pv, record).await?;
-        memory.began_here |= !before.pending;
+        if !before.pending {
+            memory.last_sent = None;
+        }
         for refusal in record.refused.iter().filter(|refusal| !before.refused.contains(refusal)) {
             self.cx.report.note(
                 &claim.subject(),
@@ -142,8 +148,7 @@ impl Tags {
     ) -> Result<Option<Success>, Problem> {
         let (cx, dispatcher) = (&self.cx, &self.cx.dispatcher);
         // A read from before an earlier change could show the tags as they are now wanted.
-        let last_sent = memory.last_sent.or((!memory.began_here).then(|| dispatcher.started()));
-        if let Some(at) = last_sent.filter(|at| !dispatcher.has_settled(*at)) {
+        if let Some(at) = memory.last_sent.filter(|at| !dispatcher.has_settled(*at)) {
             sleep_until(at + dispatcher.policy().read_lag).await;
             return Ok(None);
         }

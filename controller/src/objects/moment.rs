@@ -1,7 +1,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, de::IgnoredAny};
 
-/// A time to the second, in four bytes. No decision rests on it, so one that cannot be read is merely unknown.
+/// A time to the second, in four bytes. One that cannot be read is merely unknown.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Moment(u32);
 

@@ -2,8 +2,9 @@ use std::net::IpAddr;
 
 use serde::Deserialize;
 use serde_json::Value;
+use tokio::time::Instant;
 
-use super::{Meta, Object, Text, null_as_empty};
+use super::{Meta, Moment, Object, Text, null_as_empty};
 use crate::{names, records};
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -12,6 +13,9 @@ pub(crate) struct Node {
     pub(crate) metadata: Meta,
     pub(crate) spec: NodeSpec,
     status: Conditions,
+    /// When the cache first had it, or last saw it come back. Its machine may have started just before.
+    #[serde(skip)]
+    pub(crate) back_at: Option<Instant>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -137,6 +141,8 @@ struct NodeCondition {
     #[serde(rename = "type")]
     kind: Text,
     status: Text,
+    #[serde(rename = "lastTransitionTime")]
+    since: Moment,
 }
 
 impl Object for NodeUse {
@@ -157,8 +163,19 @@ impl NodeUse {
         self.status.conditions.iter().any(|condition| condition.kind == "Ready" && condition.status == "True")
     }
 
-    pub(crate) fn is_out_of_service(&self) -> bool {
-        self.spec.taints.iter().any(|taint| taint["key"] == names::OUT_OF_SERVICE)
+    /// The out-of-service taint is an operator's word that the machine is off. Our own says so only if the cloud did,
+    /// and until the node is back. After a fence it says nothing, since the machine may be running.
+    pub(crate) fn is_declared_off(&self) -> bool {
+        let record = records::decode::<records::FailedOver>(&self.metadata, records::FAILOVER);
+        let was_seen_off = matches!(record, Ok(Some(record)) if record.off) && !self.is_ready();
+        let mut taints = self.spec.taints.iter().filter(|taint| taint["key"] == names::OUT_OF_SERVICE);
+        taints.any(|taint| taint["value"] != names::OUR_TAINT || was_seen_off)
+    }
+
+    /// Whether it has turned ready, or not ready, at `moment` or later.
+    pub(crate) fn has_turned_since(&self, moment: Moment) -> bool {
+        let ready = self.status.conditions.iter().find(|condition| condition.kind == "Ready");
+        ready.and_then(|ready| ready.since.time()).zip(moment.time()).is_some_and(|(turned, at)| turned >= at)
     }
 
     pub(crate) fn taints(&self) -> &[Value] {

@@ -40,6 +40,10 @@ pub(crate) struct State {
     /// Operations, by number, that do their work and then report this.
     pub(crate) failures: BTreeMap<usize, Error>,
     pub(crate) hides_machines: bool,
+    /// What reads show of the machines that are not running. `None` is one that is gone.
+    pub(crate) power: BTreeMap<MachineId, Option<Power>>,
+    /// Of every disk, after each change. Reads trail it by almost the read lag.
+    pub(crate) tags: Vec<(Instant, TagChanges)>,
     /// A client that has every disk open.
     pub(crate) intruder: Option<&'static str>,
     pub(crate) departures: Vec<(Visit, Departure)>,
@@ -204,6 +208,10 @@ impl Provider for FakeCloud {
         self.attaches.then_some(self)
     }
 
+    fn tag_rules(&self) -> Option<&dyn TagRules> {
+        Some(self)
+    }
+
     fn has_gate(&self) -> bool {
         self.is_unusual && !self.attaches
     }
@@ -344,6 +352,10 @@ impl Account for FakeCloud {
         self.attaches.then_some(self)
     }
 
+    fn tagger(&self) -> Option<&dyn Tagger> {
+        Some(self)
+    }
+
     fn resizer(&self) -> Option<&dyn Resizer> {
         None
     }
@@ -388,6 +400,32 @@ impl Gatekeeper for FakeCloud {
     }
 }
 
+impl TagRules for FakeCloud {
+    fn tag_key(&self, label: &str) -> Result<String, Error> {
+        Ok(label.into())
+    }
+
+    fn check_tag_value(&self, _: &str) -> Result<(), Error> {
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl Tagger for FakeCloud {
+    async fn retag(&self, call: Call<'_>, _: &DiskId, changes: &TagChanges) -> Result<Reply, Error> {
+        let retag = |state: &mut State| {
+            let seen = state.tags.iter().rfind(|(at, _)| at.elapsed() >= self.policy.read_lag * 9 / 10);
+            let shown = |key: &String| seen.and_then(|(_, tags)| tags.get(key)?.as_ref());
+            if changes.iter().all(|(key, value)| shown(key) == value.as_ref()) {
+                return Reply::AlreadySo;
+            }
+            state.tags.push((Instant::now(), changes.clone()));
+            Reply::Accepted
+        };
+        self.ask(call, ("retag", Effect::Change, 1), retag).await
+    }
+}
+
 #[async_trait]
 impl Attacher for FakeCloud {
     async fn machines(&self, call: Call<'_>, ids: &[MachineId]) -> Reading<Machine> {
@@ -412,6 +450,14 @@ impl Attacher for FakeCloud {
             tokio::time::sleep(takes).await;
         }
         reply
+    }
+
+    async fn power(&self, call: Call<'_>, ids: &[MachineId]) -> Reading<Power> {
+        let read = |state: &mut State| {
+            let power = |id| state.power.get(id).copied().unwrap_or(Some(Power::Running));
+            ids.iter().map(|id| power(id).map_or(Presence::Absent, Presence::Present)).collect()
+        };
+        self.ask(call, ("power", Effect::Read, ids.len()), read).await
     }
 
     async fn places(&self, _: Call<'_>, ids: &[MachineId]) -> Option<Reading<Segment>> {

@@ -37,7 +37,7 @@ impl Attachments {
         } else if is_replaced(&turn, target).await? && !self.is_on_address(node, machine).await? {
             format!("Disk {disk} is off node {node}, whose machine has been replaced")
         } else {
-            self.hold_if_forced(attachment, target, &cloud).await?;
+            self.hold_if_forced(attachment, target, &cloud, memory).await?;
             self.warn_if_in_use(attachment, memory).await;
             self.release(&mut turn, machine, attachment, target).await?;
             format!("Detached disk {disk} from node {node} ({machine})")

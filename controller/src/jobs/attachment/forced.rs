@@ -2,6 +2,7 @@
 
 use hawser_provider::Power;
 use serde_json::json;
+use tokio::time::Instant;
 
 use super::{Attachments, Memory, is_vouched_for};
 use crate::{
@@ -20,6 +21,7 @@ impl Attachments {
         attachment: &VolumeAttachment,
         target: &Target,
         cloud: &Cloud,
+        memory: &mut Memory,
     ) -> Result<(), Problem> {
         if !self.cx.settings.hold_forced_detach || is_vouched_for(attachment) {
             return Ok(());
@@ -28,15 +30,19 @@ impl Attachments {
         // A ready node lists a volume that it only waits for, when a pod returns just as the last one has left. One
         // that has come back after the detach was forced may still have it mounted.
         let was_forced = attachment.metadata.annotation(records::FORCED).is_some();
-        if node.is_out_of_service() || node.is_ready() && !was_forced {
+        let is_back = attachment.metadata.deletion_timestamp.is_some_and(|at| node.has_turned_since(at));
+        if node.is_declared_off() || node.is_ready() && !was_forced && !is_back {
             return Ok(());
         }
         if !was_forced {
             let patch = json!({"metadata": {"annotations": {records::FORCED: records::encode(&Forced {})}}});
             self.cx.kube.amend(attachment, Part::Object, |_| Some(patch.clone())).await?;
         }
+        let is_settled = self.cx.dispatcher.has_settled(*memory.forced_at.get_or_insert_with(Instant::now));
         match cloud.power(&target.machine).await? {
-            None | Some(Power::Off) => Ok(()),
+            None | Some(Power::Off) if is_settled => Ok(()),
+            // The read may be from before the machine last started.
+            None | Some(Power::Off) => Err(Problem::Confirming),
             Some(power) => Err(Problem::DetachHeld { node: attachment.node().into(), power }),
         }
     }

@@ -17,7 +17,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde_json::json;
 
 use self::decide::Step;
-pub(crate) use self::gate::is_vouched_for;
+pub(crate) use self::gate::{Guest, is_vouched_for};
 use super::{Context, limits::Limits, verify::Watchlist};
 use crate::{
     cache::View,
@@ -44,6 +44,8 @@ pub(super) struct Memory {
     asked: bool,
     /// The node has been asked whether it still uses the disk. A Node is large, and a detach may fail for days.
     use_checked: bool,
+    /// When the detach was first found to be forced. The node has mounted nothing since.
+    forced_at: Option<tokio::time::Instant>,
 }
 
 pub(super) fn pending(view: View<'_>, key: &Key) -> Option<Work<Step>> {

@@ -26,7 +26,7 @@ pub(super) enum Action {
     /// Ask the cloud whether these are dead: the node's machine, and any earlier one that has its disks.
     Examine {
         machines: BTreeSet<MachineId>,
-        disk: DiskId,
+        disks: Vec<DiskId>,
         secret: Option<SecretRef>,
     },
     /// There is no machine to ask about, but its clients can be shut out.
@@ -52,7 +52,7 @@ pub(super) fn decide(view: View<'_>, key: &Key, settings: &Settings) -> Option<W
     Some(Work { activity: Activity::Failover, subject: node.subject(), goal, next })
 }
 
-pub(super) fn is_being_evacuated(view: View<'_>, node: &Node) -> bool {
+fn is_being_evacuated(view: View<'_>, node: &Node) -> bool {
     node.is_down() && node.has_our_taint() && view.every_attachment_on(node.name()).next().is_some()
 }
 
@@ -69,13 +69,13 @@ fn suspicion(view: View<'_>, node: &Node, settings: &Settings) -> Option<Result<
 
 fn examination(view: View<'_>, attached: &[&Arc<VolumeAttachment>]) -> Result<Action, Problem> {
     let rules = view.provider.attach_rules().ok_or_else(crate::problem::attaches_nothing)?;
-    let (mut machines, mut witness) = (BTreeSet::new(), None);
+    let (mut machines, mut disks, mut secret) = (BTreeSet::new(), Vec::new(), None);
     for one in attached {
         let wanted = attachment::decide::wanted(view, rules, one)?;
         machines.extend(wanted.recorded.map(|target| target.machine));
         machines.insert(wanted.machine);
-        witness = Some((wanted.disk, wanted.pv.publish_secret()));
+        disks.push(wanted.disk);
+        secret = wanted.pv.publish_secret();
     }
-    let (disk, secret) = witness.ok_or(Problem::Outdated)?;
-    Ok(Action::Examine { machines, disk, secret })
+    Ok(Action::Examine { machines, disks, secret })
 }

@@ -1,25 +1,27 @@
 //! Moves the volumes of a dead node, by the taint on which Kubernetes stops waiting for it.
 
+mod cap;
 mod decide;
 mod fence;
 mod pods;
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::{collections::BTreeSet, sync::Arc};
 
 use hawser_provider::{DiskId, MachineId, Power};
-use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use self::decide::{Action, Step};
+use self::{
+    cap::InDoubt,
+    decide::{Action, Step},
+};
 use super::Context;
 use crate::{
+    cache::Host,
+    dispatch::Cloud,
     kube_api::Part,
     names,
-    objects::{Key, Node, NodeUse, Object, SecretRef},
+    objects::{CsiNode, Key, Node, NodeUse, Object, SecretRef},
     problem::Problem,
     queue::{Job, Work},
     records::{self, FailedOver},
@@ -28,14 +30,9 @@ use crate::{
 
 pub(super) struct Failover {
     cx: Arc<Context>,
-    recoveries: Arc<Recoveries>,
     /// Held from the count of nodes in hand to the taint that adds one.
-    admission: tokio::sync::Mutex<()>,
+    admission: tokio::sync::Mutex<InDoubt>,
 }
-
-/// When each node last came back, for as long as a read may still show its machine off.
-#[derive(Default)]
-pub(super) struct Recoveries(Mutex<BTreeMap<String, Instant>>);
 
 pub(super) struct Memory {
     down_since: Instant,
@@ -44,19 +41,6 @@ pub(super) struct Memory {
 impl Default for Memory {
     fn default() -> Self {
         Self { down_since: Instant::now() }
-    }
-}
-
-impl Recoveries {
-    pub(super) fn note(&self, cx: &Context, node: &str) {
-        let mut all = self.0.lock();
-        all.retain(|_, at| !cx.dispatcher.has_settled(*at));
-        all.insert(node.into(), Instant::now());
-    }
-
-    /// A new leader saw none of them.
-    fn have_settled(&self, cx: &Context, node: &str) -> bool {
-        cx.dispatcher.has_settled(self.0.lock().get(node).copied().unwrap_or(cx.dispatcher.started()))
     }
 }
 
@@ -75,67 +59,61 @@ impl Job for Failover {
         memory: &mut Memory,
     ) -> Result<Option<Success>, Problem> {
         match action {
-            Action::Examine { machines, disk, secret } => {
-                let cause = self.cause_of_death(node, machines, disk, secret.as_ref()).await?;
-                let _admitted = self.admit().await?;
-                self.taint(node, &cause).await.map(Some)
+            Action::Examine { machines, disks, secret } => {
+                let cause = self.cause_of_death(node, machines, disks, secret.as_ref()).await?;
+                let mut admitted = self.admit(node).await?;
+                self.taint(node, &cause).await.map(Some).inspect_err(|problem| admitted.note(node, problem))
             }
             Action::Fence => {
                 if self.cx.settings.fence_after.is_none_or(|after| memory.down_since.elapsed() < after) {
                     return Err(Problem::NotYetFenced);
                 }
-                let _admitted = self.admit().await?;
+                let mut admitted = self.admit(node).await?;
                 let cause = self.fence(node).await?;
-                self.taint(node, &cause).await.map(Some)
+                self.taint(node, &cause).await.map(Some).inspect_err(|problem| admitted.note(node, problem))
             }
             Action::Evacuate => {
                 self.finish_evictions(node).await?;
                 Err(Problem::Evacuating)
             }
-            Action::Lift => self.lift(node).await,
+            Action::Lift => {
+                // Should it go down again before this task ends, it has its full time anew.
+                *memory = Memory::default();
+                self.lift(node).await
+            }
         }
     }
 }
 
 impl Failover {
-    pub(super) fn new(cx: &Arc<Context>, recoveries: &Arc<Recoveries>) -> Self {
-        Self {
-            cx: Arc::clone(cx),
-            recoveries: Arc::clone(recoveries),
-            admission: tokio::sync::Mutex::default(),
-        }
+    pub(super) fn new(cx: &Arc<Context>) -> Self {
+        Self { cx: Arc::clone(cx), admission: tokio::sync::Mutex::default() }
     }
 
     async fn cause_of_death(
         &self,
         node: &Node,
         machines: &BTreeSet<MachineId>,
-        disk: &DiskId,
+        disks: &[DiskId],
         secret: Option<&SecretRef>,
     ) -> Result<String, Problem> {
         // A machine that was off a moment ago may have started, and mounted its disks again.
-        if !self.recoveries.have_settled(&self.cx, node.name()) {
+        let (dispatcher, listed_at) = (&self.cx.dispatcher, self.cx.look(|view| view.nodes.listed_at));
+        let mut moments = [node.back_at, listed_at, Some(dispatcher.started())].into_iter().flatten();
+        if !moments.all(|at| dispatcher.has_settled(at)) {
             return Err(Problem::Confirming);
         }
         let (cloud, mut causes) = (self.cx.cloud(secret).await?, Vec::new());
         for machine in machines {
-            causes.push(match cloud.power(machine).await? {
-                Some(Power::Off) => format!("machine {machine} is powered off"),
-                Some(power) => return Err(Problem::MachineAlive { machine: machine.clone(), power }),
-                // In the wrong account or region every machine is gone, and so is every disk.
-                None if cloud.disk(disk).await?.is_none() => return Err(Problem::DiskGone(disk.clone())),
-                None => format!("machine {machine} no longer exists"),
-            });
+            causes.push(death_of(machine, disks, &cloud).await?);
+        }
+        // The watch of CSINodes may have yet to tell of the node's new machine.
+        let csi_node = self.cx.kube.fetch::<CsiNode>(&node.metadata.key()).await?;
+        let present = Host::of(&*self.cx.provider, node, csi_node.as_ref()).machine;
+        if let Some(machine) = present.ok().filter(|machine| !machines.contains(machine)) {
+            causes.push(death_of(&machine, disks, &cloud).await?);
         }
         Ok(causes.join(", and "))
-    }
-
-    async fn admit(&self) -> Result<tokio::sync::MutexGuard<'_, ()>, Problem> {
-        let (admitted, most) = (self.admission.lock().await, self.cx.settings.failover_max_nodes);
-        let in_hand = self
-            .cx
-            .look(|view| view.ailing_nodes().filter(|node| decide::is_being_evacuated(view, node)).count());
-        if in_hand < most { Ok(admitted) } else { Err(Problem::FailoverCapped(most)) }
     }
 
     /// It applies to the version that was seen not ready before the cloud was asked, and to no later one.
@@ -143,7 +121,8 @@ impl Failover {
         let mut taints = self.fresh(node).await?.taints().to_vec();
         let since = k8s_openapi::apimachinery::pkg::apis::meta::v1::Time(self.cx.env.clock.now());
         taints.push(json!({"key": names::OUT_OF_SERVICE, "value": names::OUR_TAINT, "effect": "NoExecute", "timeAdded": since}));
-        let record = FailedOver { driver: self.cx.report.driver.into(), cause: cause.into() };
+        let off = !self.cx.provider.has_gate();
+        let record = FailedOver { driver: self.cx.report.driver.into(), cause: cause.into(), off };
         self.write(node, taints, Some(records::encode(&record))).await?;
         let message = format!(
             "The node is not ready and {cause}, so it is tainted out of service. Its pods and volumes move"
@@ -163,8 +142,14 @@ impl Failover {
                     })
             })
         });
-        if is_unfinished && node.has_our_taint() {
-            return Err(Problem::Evacuating);
+        if node.has_our_taint() {
+            if is_unfinished {
+                return Err(Problem::Evacuating);
+            }
+            // Kubelet goes on reporting a volume for a while after its attachment was deleted.
+            for kept in self.cx.look(|view| Vec::from_iter(view.every_attachment_on(node.name()).cloned())) {
+                self.cx.kube.confirm(&*kept).await?;
+            }
         }
         let is_ours =
             |taint: &&Value| taint["key"] == names::OUT_OF_SERVICE && taint["value"] == names::OUR_TAINT;
@@ -183,8 +168,26 @@ impl Failover {
     }
 
     async fn write(&self, node: &Node, taints: Vec<Value>, record: Option<String>) -> Result<(), Problem> {
-        let patch =
-            json!({"metadata": {"annotations": {records::FAILOVER: record}}, "spec": {"taints": taints}});
-        self.cx.kube.patch(node, Part::Object, patch).await
+        let labels = json!({names::FAILED_OVER: record.is_some().then_some("true")});
+        let metadata = json!({"labels": labels, "annotations": {records::FAILOVER: record}});
+        self.cx
+            .kube
+            .patch(node, Part::Object, json!({"metadata": metadata, "spec": {"taints": taints}}))
+            .await
     }
+}
+
+async fn death_of(machine: &MachineId, disks: &[DiskId], cloud: &Cloud) -> Result<String, Problem> {
+    match cloud.power(machine).await? {
+        Some(Power::Off) => return Ok(format!("machine {machine} is powered off")),
+        Some(power) => return Err(Problem::MachineAlive { machine: machine.clone(), power }),
+        None => {}
+    }
+    // In the wrong account or region every machine is gone, and so is every disk.
+    for disk in disks {
+        if cloud.disk(disk).await?.is_some() {
+            return Ok(format!("machine {machine} no longer exists"));
+        }
+    }
+    Err(disks.first().cloned().map_or(Problem::Outdated, Problem::DiskGone))
 }
