@@ -1,8 +1,12 @@
 //! What must come about once the faults have stopped. Each function names something that has not.
 
+use hawser_provider::{Power, Size};
+
 use crate::{
+    cloud::UNFIT_VALUE,
     cluster::{Attachment, Claim, Content, Volume},
     kubernetes::Kubernetes,
+    options::COPIED_LABELS,
     world::State,
 };
 
@@ -10,6 +14,38 @@ pub(crate) fn unfinished(kubernetes: &Kubernetes, state: &State) -> Option<Strin
     unfinished_volume(kubernetes, state)
         .or_else(|| unfinished_class(state))
         .or_else(|| unfinished_snapshot(state))
+        .or_else(|| unlifted_taint(state))
+        .or_else(|| unfinished_tags(state))
+}
+
+/// While the machines that are off or gone stay so.
+pub(crate) fn stranded(
+    kubernetes: &Kubernetes,
+    State { cluster, cloud, checker, .. }: &State,
+) -> Option<String> {
+    checker.options.failover?;
+    let (name, _) = kubernetes.nodes.iter().find(|(name, node)| {
+        let is_overruled = cluster.nodes.get(*name).is_some_and(|it| it.recorded && !it.has_hawsers());
+        cloud.truth().power(&node.machine).is_none_or(|power| power == Power::Off)
+            && !is_overruled
+            && cluster.attachments_on(name).any(|one| one.attached)
+    })?;
+    Some(format!("the dead node {name} keeps its volumes"))
+}
+
+fn unlifted_taint(State { cluster, .. }: &State) -> Option<String> {
+    let (name, taints) = cluster.nodes.iter().find(|(_, taints)| taints.has_hawsers() || taints.recorded)?;
+    Some(format!("node {name} is left with {taints:?}"))
+}
+
+fn unfinished_tags(State { cluster, cloud, .. }: &State) -> Option<String> {
+    cloud.truth().disks.iter().find_map(|(id, disk)| {
+        let (claim, is_shared) = (cluster.claims_of(id).next()?, cluster.volumes_of(id).count() > 1);
+        let wanted = |key: &str| claim.labels[key].as_str().filter(|it| *it != UNFIT_VALUE && !is_shared);
+        let is_so =
+            COPIED_LABELS.into_iter().all(|key| disk.tags.get(key).map(String::as_str) == wanted(key));
+        (!is_so).then(|| format!("disk {id} has the tags {:?} for the labels {}", disk.tags, claim.labels))
+    })
 }
 
 fn unfinished_volume(kubernetes: &Kubernetes, State { cluster, cloud, .. }: &State) -> Option<String> {
@@ -17,11 +53,16 @@ fn unfinished_volume(kubernetes: &Kubernetes, State { cluster, cloud, .. }: &Sta
         let volume = cluster.volumes.get(&claim.volume);
         let disk = volume.and_then(|volume| cloud.truth().disks.get(&volume.disk));
         let sizes = [Some(claim.capacity), volume.map(|volume| volume.capacity), disk.map(|disk| disk.size)];
+        // A restored claim may ask for less than it gets, and the last one may have gone in the middle of a resize.
+        let fits = |size: Option<Size>| {
+            size == Some(claim.request) || claim.is_restored() && size > Some(claim.request)
+        };
         !claim.deleting
+            && volume.is_some_and(|volume| !volume.held)
             && !claim.guarded
             && !claim.protected
             && claim.intent.is_none()
-            && sizes == [Some(claim.request); 3]
+            && sizes.into_iter().all(fits)
     };
     if let Some((name, claim)) = cluster.claims.iter().find(|(_, claim)| !is_served(claim)) {
         return Some(format!("claim {name} is {claim:?}"));

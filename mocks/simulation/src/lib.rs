@@ -11,6 +11,7 @@ mod cluster;
 mod dice;
 mod goals;
 mod kubernetes;
+mod options;
 mod process;
 mod scenario;
 #[cfg(test)]

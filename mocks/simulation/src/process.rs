@@ -1,6 +1,7 @@
 //! One run of the controller, which can crash or freeze between any two of its steps.
 
 use std::{
+    fmt::Debug,
     future::{pending, poll_fn, ready},
     io,
     sync::Arc,
@@ -33,6 +34,8 @@ const MOST_LATENCY: Duration = Duration::from_millis(80);
 pub(crate) struct Process {
     pub(crate) name: String,
     pub(crate) world: Arc<World>,
+    /// It is a controller, which may write only while it leads.
+    needs_leases: bool,
     lease_duration: Duration,
     life: Mutex<Life>,
     stop: CancellationToken,
@@ -69,21 +72,10 @@ impl Process {
             state.dice.seed()
         });
         settings.replica.clone_from(&name);
-        let (life, stop) = (Mutex::new(Life::Running), CancellationToken::new());
-        let process = Arc::new(Self {
-            name,
-            world: Arc::clone(world),
-            lease_duration: settings.lease_duration,
-            life,
-            stop,
-        });
-
-        let (transport, scheduler, main) = (Arc::clone(&process), Arc::clone(&process), Arc::clone(&process));
-        // A request leaves as it is handed over. No lease covers a freeze between the two.
-        let send = move |request| transport.call_api(request);
-        let client = kube::Client::new(tower::service_fn(send), "default");
+        let process = Self::new(world, name, true, settings.lease_duration);
+        let (scheduler, main) = (Arc::clone(&process), Arc::clone(&process));
         let env = Environment {
-            client,
+            client: process.client(),
             clock: Clock::starting_at(world.api.now()),
             random: Random::from_seed(seed),
         };
@@ -95,6 +87,36 @@ impl Process {
         };
         tokio::spawn(process.schedule(run.boxed()));
         process
+    }
+
+    /// An operator's command.
+    pub(crate) fn run_command<F>(
+        world: &Arc<World>,
+        name: &str,
+        command: impl FnOnce(Arc<Self>) -> F,
+    ) -> Arc<Self>
+    where
+        F: Future<Output: Debug> + Send + 'static,
+    {
+        let process = Self::new(world, name.into(), false, Settings::default().lease_duration);
+        let (main, command) = (Arc::clone(&process), command(Arc::clone(&process)));
+        let run = async move {
+            let outcome = command.await;
+            main.end(&format!("exits: {outcome:?}"));
+        };
+        tokio::spawn(process.schedule(run.boxed()));
+        process
+    }
+
+    fn new(world: &Arc<World>, name: String, needs_leases: bool, lease_duration: Duration) -> Arc<Self> {
+        let (life, stop) = (Mutex::new(Life::Running), CancellationToken::new());
+        Arc::new(Self { name, world: Arc::clone(world), needs_leases, lease_duration, life, stop })
+    }
+
+    pub(crate) fn client(self: &Arc<Self>) -> kube::Client {
+        let transport = Arc::clone(self);
+        // A request leaves as it is handed over. No lease covers a freeze between the two.
+        kube::Client::new(tower::service_fn(move |request| transport.call_api(request)), "default")
     }
 
     /// The task, running only while the process is.
@@ -155,7 +177,9 @@ impl Process {
             self.world.with(|state| {
                 state.last_activity = Instant::now();
                 also(state);
-                state.checker.check_leader(&self.name, &state.cluster);
+                if self.needs_leases {
+                    state.checker.check_leader(&self.name, &state.cluster);
+                }
             });
         }
     }

@@ -9,8 +9,9 @@ use crate::{
     Flavour, Rule, Violation,
     cluster::SIDECAR_LEASES,
     dice::Dice,
-    goals::{leftover, unfinished},
+    goals::{leftover, stranded, unfinished},
     kubernetes::Kubernetes,
+    options::Options,
     process::Process,
     trace,
     vendor::Sidecar,
@@ -21,8 +22,10 @@ use crate::{
 
 /// Far beyond every backoff and deadline of the controller.
 const PATIENCE: Duration = Duration::from_secs(1800);
-/// A restore waits for a snapshot, which waits for a claim.
-const LONGER_WITH_COPIES: Duration = Duration::from_secs(40);
+/// Before the storm of a run with options, which need volumes that are bound and in use.
+const PRELUDE: Duration = Duration::from_secs(25);
+/// A restore waits for a snapshot, which waits for a claim. A failover waits for a read lag.
+const LONGER_WITH_MORE_WORK: Duration = Duration::from_secs(40);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tracing {
@@ -58,7 +61,7 @@ pub fn simulate(seed: u64, tracing: Tracing) -> Report {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
     runtime.expect("a runtime with no I/O needs nothing from the system").block_on(async {
         let (flavour, began) = (Flavour::ALL[(seed % 3) as usize], Instant::now());
-        let world = World::new(flavour, Dice::new(seed), tracing);
+        let world = World::new(flavour, Options::pick(Dice::new(!seed)), Dice::new(seed), tracing);
         Run::new(&world).play().await;
         world.with(|State { checker, log, .. }| {
             let (violation, at) = checker.violation.take().unzip();
@@ -88,11 +91,13 @@ struct Run {
 impl Run {
     fn new(world: &Arc<World>) -> Self {
         world.with(|state| {
-            let mut settings = Settings::default();
+            let options = state.checker.options;
+            state.log.note(format_args!("WITH      {options:?}"));
+            let mut settings = options.settings();
             settings.lease_duration = Duration::from_secs(state.dice.one_of([15, 30, 60]));
             settings.verify_interval = state.dice.seconds(5, 30);
             settings.retry_max = state.dice.seconds(5, 30);
-            let kubernetes = Kubernetes::new(&world.api, &mut state.dice);
+            let kubernetes = Kubernetes::new(&world.api, options, &mut state.dice);
             let (workload, replicas) = (Workload::new(kubernetes, state), state.dice.one_of([1, 2]));
             Self { world: Arc::clone(world), workload, settings, replicas, processes: Vec::new(), started: 0 }
         })
@@ -100,6 +105,9 @@ impl Run {
 
     /// `None` at the first violation.
     async fn play(mut self) -> Option<()> {
+        while self.world.with(|state| state.checker.options.are_any_on() && state.log.elapsed() < PRELUDE) {
+            self.tick().await?;
+        }
         self.storm().await?;
         self.world.with(|state| {
             state.log.note(format_args!("CALM"));
@@ -107,11 +115,17 @@ impl Run {
             self.workload.calm_down(state);
         });
         self.replicas = 1;
+        self.until(|run, state| stranded(&run.workload.kubernetes, state)).await?;
+        self.world.with(|state| self.workload.revive_machines(state));
         self.until(|run, state| {
+            run.workload.vouch_for_unmounted_volumes(state);
             run.workload.restart_stranded_pods(state);
             run.workload.give_up_on_snapshots(state);
             run.workload.give_up_on_copies(state);
-            unfinished(&run.workload.kubernetes, state).or_else(|| run.unrest(state))
+            run.workload
+                .tidy_restores(state)
+                .or_else(|| unfinished(&run.workload.kubernetes, state))
+                .or_else(|| run.unrest(state))
         })
         .await?;
         self.world.with(|state| state.log.note(format_args!("EVERYTHING IS DELETED")));
@@ -129,15 +143,20 @@ impl Run {
                 *weather = Weather::storm(dice, read_lag);
                 log.note(format_args!("STORM     {weather:?}"));
                 let sidecar = dice.chance(0.15).then(|| {
-                    (dice.seconds(10, 130), Sidecar::new(dice.one_of(SIDECAR_LEASES), lease_duration))
+                    (
+                        log.elapsed() + dice.seconds(10, 130),
+                        Sidecar::new(dice.one_of(SIDECAR_LEASES), lease_duration),
+                    )
                 });
-                (dice.seconds(30, 130), dice.one_of([0.2, 0.4, 0.6]), dice.one_of([0.0, 0.01, 0.03]), sidecar)
+                let end = log.elapsed() + dice.seconds(30, 130);
+                (end, dice.one_of([0.2, 0.4, 0.6]), dice.one_of([0.0, 0.01, 0.03]), sidecar)
             });
-        let (end, busyness) = if self.workload.has_copies {
-            (end + LONGER_WITH_COPIES, busyness * 1.5)
-        } else {
-            (end, busyness)
-        };
+        let (end, busyness) =
+            if self.workload.has_copies || self.world.with(|state| state.checker.options.are_any_on()) {
+                (end + LONGER_WITH_MORE_WORK, busyness * 1.5)
+            } else {
+                (end, busyness)
+            };
         loop {
             let (now, victim) = self.world.with(|state| {
                 if state.dice.chance(busyness) {
@@ -169,10 +188,10 @@ impl Run {
     }
 
     /// Waits until `lacking` has nothing to name.
-    async fn until(&mut self, lacking: impl Fn(&Self, &State) -> Option<String>) -> Option<()> {
-        let deadline = Instant::now() + PATIENCE;
+    async fn until(&mut self, lacking: impl Fn(&mut Self, &mut State) -> Option<String>) -> Option<()> {
+        let (deadline, world) = (Instant::now() + PATIENCE, Arc::clone(&self.world));
         self.world.with(|state| state.last_activity = Instant::now());
-        while let Some(what) = self.world.with(|state| lacking(self, state)) {
+        while let Some(what) = world.with(|state| lacking(self, state)) {
             if Instant::now() >= deadline {
                 self.world.with(|state| state.checker.record(Err(Violation { rule: Rule::Stuck, what })));
             }
@@ -199,6 +218,7 @@ impl Run {
                 self.settings.clone(),
             ));
         }
+        self.workload.run_restores(&self.world);
         let pause = self.world.with(|state| {
             self.workload.kubernetes.step(state);
             state.dice.seconds(0, 2)

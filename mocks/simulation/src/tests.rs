@@ -3,10 +3,10 @@ use std::{collections::BTreeSet, ops::Range, thread};
 use crate::{
     Tracing, simulate,
     weather::Mishap,
-    workload::{COPYING_DEEDS, DEEDS},
+    workload::{COPYING_DEEDS, DEEDS, LABEL_DEEDS, OUTAGE_DEEDS, TRASH_DEEDS},
 };
 
-const OUTCOMES: [&str; 9] = [
+const OUTCOMES: [&str; 14] = [
     "stale reads",
     "detaches forced",
     "snapshots sent",
@@ -16,6 +16,11 @@ const OUTCOMES: [&str; 9] = [
     "clones sent",
     "modifications sent",
     "modifications sent with a size",
+    "nodes failed over",
+    "taints lifted",
+    "held volumes bound again",
+    "deleted volumes bound again",
+    "tags sent",
 ];
 
 /// Returns the kinds of work and fault that came up.
@@ -37,7 +42,8 @@ fn two_hundred_seeds_pass_and_every_kind_of_work_and_fault_comes_up() {
 
     // The rarest come once in a hundred seeds, and any change to the controller deals them anew.
     let mut further = 200..1000;
-    let deeds = DEEDS.iter().chain(&COPYING_DEEDS).map(|(name, ..)| *name);
+    let deeds = [&DEEDS[..], &COPYING_DEEDS, &OUTAGE_DEEDS, &TRASH_DEEDS, &LABEL_DEEDS].concat();
+    let deeds = deeds.iter().map(|(name, ..)| *name);
     for kind in deeds.chain(Mishap::ALL.map(Mishap::name)).chain(OUTCOMES) {
         while !seen.contains(kind) {
             let seed = further.next().unwrap_or_else(|| panic!("no run had {kind}"));

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
 
-use hawser_mock_apiserver::{ApiServer, Change};
+use hawser_mock_apiserver::{ApiServer, Change, Kind};
 use parking_lot::Mutex;
 use tokio::{sync::mpsc::UnboundedReceiver, time::Instant};
 
@@ -10,8 +10,9 @@ use crate::{
     Tracing,
     checker::Checker,
     cloud::{Cloud, Flavour},
-    cluster::Cluster,
+    cluster::{Cluster, Taints},
     dice::Dice,
+    options::Options,
     weather::Weather,
 };
 
@@ -57,13 +58,13 @@ impl Log {
 }
 
 impl World {
-    pub(crate) fn new(flavour: Flavour, mut dice: Dice, tracing: Tracing) -> Arc<Self> {
+    pub(crate) fn new(flavour: Flavour, options: Options, mut dice: Dice, tracing: Tracing) -> Arc<Self> {
         let api = ApiServer::new(dice.seed());
         let state = State {
             weather: Weather::default(),
             cloud: Cloud::new(flavour, Dice::new(dice.seed())),
             cluster: Cluster::default(),
-            checker: Checker::default(),
+            checker: Checker { options, ..Checker::default() },
             log: Log {
                 began: Instant::now(),
                 lines: (tracing == Tracing::On).then(Vec::new),
@@ -112,6 +113,13 @@ impl State {
             self.checker.check_state(&self.cluster, self.cloud.truth());
         }
         while let Ok(change) = self.changes.try_recv() {
+            if let (Kind::Node, Some(before), Some(after)) = (change.kind, &change.before, &change.after) {
+                match [before, after].map(|node| Taints::of(node).has_hawsers()) {
+                    [false, true] => self.log.count("nodes failed over"),
+                    [true, false] => self.log.count("taints lifted"),
+                    _ => {}
+                }
+            }
             self.checker.check_write(&change, &self.cluster, self.cloud.truth());
             if self.cluster.apply(&change) {
                 self.checker.check_state(&self.cluster, self.cloud.truth());

@@ -20,6 +20,17 @@ pub(super) fn change_is_recorded(disk: &DiskId, tier: &str, cluster: &Cluster) -
 /// A class is true when it is written.
 pub(super) fn written(write: &Write, cluster: &Cluster, cloud: &Truth) -> Verdict {
     let Some(after) = write.after.as_deref() else { return Ok(()) };
+    // A restore only hands on the class that a volume has.
+    let is_restored = match write.kind {
+        Kind::Claim => cluster
+            .claims
+            .get(&text(&after["metadata"]["name"]))
+            .is_some_and(|claim| claim.is_restored() && claim.capacity.bytes() == 0),
+        _ => write.before.is_none() && !after["metadata"]["annotations"]["hawser.dev/trash"].is_null(),
+    };
+    if is_restored {
+        return Ok(());
+    }
     let (field, disk) = match write.kind {
         Kind::Claim => {
             let volume = cluster.volumes.get(&text(&after["spec"]["volumeName"]));
@@ -62,9 +73,11 @@ pub(super) fn seen_through(write: &Write) -> Verdict {
     Ok(())
 }
 
-/// A current class stays true, unless the claim says that it is changing.
+/// A current class stays true, unless the claim says that it is changing, or its volume's last claim may have.
 pub(super) fn agreement(cluster: &Cluster, cloud: &Truth) -> Verdict {
-    let is_settled = |claim: &&Claim| !claim.current_class.is_empty() && claim.target_class.is_empty();
+    let is_settled = |claim: &&Claim| {
+        !claim.current_class.is_empty() && claim.target_class.is_empty() && !claim.is_restored()
+    };
     for (id, disk) in &cloud.disks {
         for claim in cluster.claims_of(id).filter(is_settled) {
             require!(

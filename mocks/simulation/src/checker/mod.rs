@@ -2,9 +2,12 @@
 
 mod classes;
 mod copies;
+mod failover;
 mod orders;
 mod snapshots;
 mod state;
+mod tags;
+mod trash;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -17,7 +20,8 @@ use tokio::time::Instant;
 
 use crate::{
     cloud::{Order, Truth},
-    cluster::{Attachment, Cluster, OWN_LEASE, SIDECAR_LEASES, text},
+    cluster::{Attachment, Cluster, OWN_LEASE, SIDECAR_LEASES, Taints, text},
+    options::Options,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,6 +39,11 @@ pub enum Rule {
     WrongDelete,
     /// A disk is not a copy of what its claim names.
     WrongSource,
+    /// A live node is tainted, or one too many, or a taint is lifted that should stay.
+    WrongFailover,
+    /// A held disk goes to a claim that no operator chose.
+    WrongClaim,
+    WrongTag,
     NotLeading,
     Panic,
     /// With no more faults, the work is not done or the writes do not stop.
@@ -56,6 +65,7 @@ impl fmt::Display for Violation {
 /// The workload tells it what people did, since the controller does not answer for that.
 #[derive(Default)]
 pub(crate) struct Checker {
+    pub(crate) options: Options,
     /// The first one, and when.
     pub(crate) violation: Option<(Violation, Instant)>,
     /// The machine that each node has now.
@@ -72,6 +82,15 @@ pub(crate) struct Checker {
     pub(crate) mounted_by_hand: BTreeSet<(DiskId, MachineId)>,
     /// By a snapshot's name, whether it may outlive its contents.
     pub(crate) keeps_snapshot: BTreeMap<String, bool>,
+    /// Nodes whose machine is off or gone, or has been since they last mounted anything.
+    pub(crate) has_died: BTreeSet<String>,
+    /// Each disk that a node still has mounted, although Kubernetes has given up on it and nobody has tainted it.
+    pub(crate) forced: BTreeSet<(String, DiskId)>,
+    /// The versions of Nodes that an operator wrote.
+    pub(crate) operators_writes: BTreeSet<String>,
+    /// The name of each claim that an operator has tried to restore a disk to.
+    pub(crate) restores: BTreeSet<(DiskId, String)>,
+    pub(crate) held_until: BTreeMap<DiskId, Instant>,
 }
 
 type Verdict = Result<(), Violation>;
@@ -100,12 +119,23 @@ impl Checker {
         self.record(self.snapshots(cluster, cloud));
         self.record(copies::agreement(cluster, cloud));
         self.record(classes::agreement(cluster, cloud));
+        self.record(trash::agreement(cluster));
+        self.record(tags::agreement(cloud));
     }
 
     pub(crate) fn check_write(&mut self, write: &Write, cluster: &Cluster, cloud: &Truth) {
         self.record(written(write));
         self.record(classes::seen_through(write));
         self.record(classes::written(write, cluster, cloud));
+        self.record(self.taints(write, cluster));
+        let verdict = self.held_volume(write, cluster);
+        self.record(verdict);
+        if write.kind == Kind::Node
+            && let Some(taints) = write.after.as_deref().map(Taints::of)
+            && (taints.has_hawsers() || taints.has_operators())
+        {
+            self.forget_mounts(&write.key);
+        }
     }
 
     pub(crate) fn check_leader(&mut self, process: &str, cluster: &Cluster) {

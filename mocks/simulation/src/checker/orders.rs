@@ -2,7 +2,7 @@
 
 use hawser_provider::{Change, DiskId, MachineId, Size};
 
-use super::{Checker, Rule, Verdict, Violation, classes, copies, require, snapshots};
+use super::{Checker, Rule, Verdict, Violation, classes, copies, require, snapshots, tags};
 use crate::{
     cloud::{Blueprint, Order, Original, Truth},
     cluster::{Attachment, Cluster},
@@ -33,6 +33,7 @@ pub(super) fn recorded(order: &Order, cluster: &Cluster) -> Verdict {
                 require!(is_recorded, Unrecorded, "no attachment records {id} on {machine}");
             }
         }
+        Order::Tag(disk, changes) => tags::change_is_recorded(disk, changes, cluster)?,
         Order::Delete(_) | Order::DeleteSnapshot(_) => {}
     }
     Ok(())
@@ -71,6 +72,7 @@ impl Checker {
         match order {
             Order::Delete(id) if cloud.disks.contains_key(id) => {
                 require!(!self.kept.contains(id), WrongDelete, "disk {id} was to be kept");
+                self.has_expired(id, cluster)?;
                 require!(
                     cluster.attachments_of(id).next().is_none(),
                     WrongDelete,
@@ -94,6 +96,7 @@ impl Checker {
                 let is_held =
                     |id: &&DiskId| cloud.disks.get(*id).is_some_and(|disk| disk.holder(machine).is_some());
                 for id in detaches.map(Change::disk).filter(is_held) {
+                    self.forced_detach(id, machine)?;
                     let relies =
                         |one: &Attachment| one.is_live() && self.machines.get(&one.node) == Some(machine);
                     require!(

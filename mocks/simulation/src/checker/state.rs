@@ -46,7 +46,10 @@ impl Checker {
 
     fn volume(&self, name: &str, volume: &Volume, cluster: &Cluster, cloud: &Truth) -> Verdict {
         // A write that lands late can bring a volume back after its claim has gone. Nothing can bind it.
-        let is_spent = || !volume.retained && cluster.claims.values().all(|claim| claim.disk_name != name);
+        let is_spent = || {
+            !volume.retained
+                && cluster.claims.values().all(|claim| claim.disk_name != name && claim.volume != name)
+        };
         let disk = cloud.disks.get(&volume.disk);
         let is_so = disk.is_some_and(|disk| {
             disk.state == DiskState::Usable && disk.size >= volume.capacity && disk.zone == volume.zone

@@ -27,6 +27,7 @@ pub(crate) enum Order {
     Modify { disk: DiskId, tier: String, size: Option<Size> },
     Take { name: String, disk: DiskId, route: Route },
     DeleteSnapshot(SnapshotId),
+    Tag(DiskId, TagChanges),
 }
 
 #[derive(Clone, Debug)]
@@ -50,6 +51,7 @@ impl Order {
             Self::Take { route: Route::FromInterim, .. } => "snapshots sent to another region",
             Self::Take { .. } => "snapshots sent",
             Self::DeleteSnapshot(_) => "deletes of snapshots sent",
+            Self::Tag(..) => "tags sent",
             _ => return None,
         })
     }
@@ -68,6 +70,7 @@ impl fmt::Display for Order {
             }
             Self::Take { name, disk, route } => write!(f, "take {name} of {disk}, {route:?}"),
             Self::DeleteSnapshot(id) => write!(f, "delete {id}"),
+            Self::Tag(disk, changes) => write!(f, "tag {disk} with {changes:?}"),
             Self::Delete(disk) => write!(f, "delete {disk}"),
             Self::Resize(disk, size) => write!(f, "resize {disk} to {size}"),
             Self::Update(machine, changes) => changes.iter().try_for_each(|change| match change {
@@ -218,6 +221,10 @@ impl Account for ModelProvider {
         Some(self)
     }
 
+    fn tagger(&self) -> Option<&dyn Tagger> {
+        Some(self)
+    }
+
     fn snapshotter(&self) -> Option<&dyn Snapshotter> {
         Some(self)
     }
@@ -229,6 +236,14 @@ impl Attacher for ModelProvider {
         let ids = ids.to_vec();
         self.read(call, Query::Machines, move |_, seen| {
             ids.iter().map(|id| presence(seen.machine(id))).collect()
+        })
+        .await
+    }
+
+    async fn power(&self, call: Call<'_>, ids: &[MachineId]) -> Reading<Power> {
+        let ids = ids.to_vec();
+        self.read(call, Query::Machines, move |_, seen| {
+            ids.iter().map(|id| presence(seen.truth.power(id))).collect()
         })
         .await
     }

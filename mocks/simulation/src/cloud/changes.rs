@@ -5,11 +5,11 @@ use std::fmt;
 use hawser_provider::{
     AttachmentState::{Attached, Attaching, Detaching, Failed},
     Change, Created, Device, DiskId, DiskState, Error, ErrorClass, MachineId, Operation, OperationState,
-    Reply, Scope, Size, SnapshotId, SnapshotState,
+    Reply, Scope, Size, SnapshotId, SnapshotState, TagChanges,
 };
 
-use super::{Blueprint, Cloud, DiskRecord, Flavour, Holder, SLOTS};
-use crate::weather::Weather;
+use super::{Blueprint, Cloud, DiskRecord, Flavour, Holder, SLOTS, tagger};
+use crate::{options::OWNER, weather::Weather};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Job {
@@ -26,6 +26,7 @@ pub(super) enum Work {
     Delete { disk: DiskId, from: DiskState },
     Update { machine: MachineId, attach: Vec<DiskId>, detach: Vec<DiskId> },
     Snapshot { id: SnapshotId, from: SnapshotState, to: Option<SnapshotState> },
+    Tag { disk: DiskId, changes: TagChanges },
 }
 
 impl fmt::Display for Job {
@@ -83,6 +84,7 @@ impl Cloud {
             holders: Vec::new(),
             original: original.clone(),
             tier: tier.clone(),
+            tags: [(OWNER.into(), name.into())].into(),
         };
         self.edit(|truth| _ = truth.disks.insert(disk.clone(), record));
         let job = self.begin(Work::Create { disk: disk.clone(), zone: zone.into() }, weather);
@@ -279,7 +281,10 @@ impl Cloud {
             (Work::Snapshot { id, from, to }, _) => {
                 self.finish_snapshot(id, from, to.as_ref(), number, weather)
             }
-            (Work::Resize { .. }, true) => {}
+            (Work::Tag { disk, changes }, false) => {
+                self.edit_disk(disk, |disk| tagger::apply(changes, &mut disk.tags))
+            }
+            (Work::Resize { .. } | Work::Tag { .. }, true) => {}
             (Work::Update { .. }, fails) => self.edit(|truth| {
                 let settle = |holder: &mut Holder| {
                     match (holder.job == Some(number), holder.state, fails, flavour) {

@@ -9,10 +9,13 @@ mod provider;
 mod reads;
 mod snapshots;
 mod snapshotter;
+mod tagger;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use hawser_provider::{AttachmentState, Device, DiskId, DiskState, MachineId, Ration, Size, SnapshotId};
+use hawser_provider::{
+    AttachmentState, Device, DiskId, DiskState, MachineId, Power, Ration, Size, SnapshotId,
+};
 use tokio::time::Instant;
 
 use self::changes::Job;
@@ -24,8 +27,9 @@ pub(crate) use self::{
     provider::ModelProvider,
     snapshots::{Route, SnapshotRecord},
     snapshotter::REGION,
+    tagger::UNFIT_VALUE,
 };
-use crate::dice::Dice;
+use crate::{dice::Dice, options::OWNER};
 
 pub(crate) const SLOTS: u32 = 4;
 
@@ -64,6 +68,7 @@ pub(crate) struct DiskRecord {
     pub(crate) original: Option<Original>,
     /// Empty until a class sets one.
     pub(crate) tier: String,
+    pub(crate) tags: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug)]
@@ -82,6 +87,7 @@ pub(crate) struct MachineRecord {
     pub(crate) zone: String,
     /// Tells it from earlier machines at the same address.
     uid: u64,
+    power: Power,
 }
 
 impl DiskRecord {
@@ -91,6 +97,10 @@ impl DiskRecord {
 }
 
 impl Truth {
+    pub(crate) fn power(&self, machine: &MachineId) -> Option<Power> {
+        Some(self.machines.get(machine)?.power)
+    }
+
     fn held_by(&self, machine: &MachineId) -> impl Iterator<Item = (&DiskId, &Holder)> {
         self.disks.iter().filter_map(move |(id, disk)| Some((id, disk.holder(machine)?)))
     }
@@ -162,8 +172,13 @@ impl Cloud {
     pub(crate) fn launch(&mut self, name: &str, zone: &str) -> MachineId {
         let uid = self.dice.seed() & 0xffff_ffff;
         let id = self.flavour.address_of(name).unwrap_or_else(|| MachineId::new(format!("i-{name}-{uid:x}")));
-        self.edit(|truth| _ = truth.machines.insert(id.clone(), MachineRecord { zone: zone.into(), uid }));
+        let machine = MachineRecord { zone: zone.into(), uid, power: Power::Running };
+        self.edit(|truth| _ = truth.machines.insert(id.clone(), machine));
         id
+    }
+
+    pub(crate) fn set_power(&mut self, machine: &MachineId, power: Power) {
+        self.edit(|truth| truth.machines.get_mut(machine).map_or((), |machine| machine.power = power));
     }
 
     pub(crate) fn terminate(&mut self, machine: &MachineId) {
@@ -185,6 +200,7 @@ impl Cloud {
             holders: Vec::new(),
             original: None,
             tier: String::new(),
+            tags: [(OWNER.into(), name.into())].into(),
         };
         self.edit(|truth| _ = truth.disks.insert(DiskId::new(name), disk));
         DiskId::new(name)

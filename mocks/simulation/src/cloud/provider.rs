@@ -75,6 +75,10 @@ impl Provider for ModelProvider {
         None
     }
 
+    fn tag_rules(&self) -> Option<&dyn TagRules> {
+        Some(self)
+    }
+
     fn snapshot_rules(&self) -> Option<&dyn SnapshotRules> {
         Some(self)
     }

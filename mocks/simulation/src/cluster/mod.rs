@@ -1,5 +1,6 @@
 //! The API server's objects as of the last step, read from their JSON with none of the controller's code.
 
+mod nodes;
 mod snapshots;
 
 use std::collections::BTreeMap;
@@ -9,7 +10,10 @@ use hawser_provider::{AttachmentState, DiskId, MachineId, Size};
 use serde_json::Value;
 use tokio::time::Instant;
 
-pub(crate) use self::snapshots::{Content, DataSource, VolumeSnapshot};
+pub(crate) use self::{
+    nodes::{OUT_OF_SERVICE, Taints},
+    snapshots::{Content, DataSource, VolumeSnapshot},
+};
 use crate::cloud::Truth;
 
 pub(crate) const DRIVER: &str = "sim.csi";
@@ -29,6 +33,7 @@ pub(crate) struct Cluster {
     pub(crate) claims: BTreeMap<String, Claim>,
     pub(crate) volumes: BTreeMap<String, Volume>,
     pub(crate) attachments: BTreeMap<String, Attachment>,
+    pub(crate) nodes: BTreeMap<String, Taints>,
     pub(crate) snapshots: BTreeMap<String, VolumeSnapshot>,
     pub(crate) contents: BTreeMap<String, Content>,
     /// The holder, and the resource version.
@@ -37,6 +42,8 @@ pub(crate) struct Cluster {
 
 #[derive(Debug)]
 pub(crate) struct Claim {
+    pub(crate) uid: String,
+    pub(crate) labels: Value,
     /// That of its disk, and of its volume.
     pub(crate) disk_name: String,
     pub(crate) deleting: bool,
@@ -46,7 +53,10 @@ pub(crate) struct Claim {
     pub(crate) intent: Option<(u64, String)>,
     pub(crate) waits_for_scheduler: bool,
     pub(crate) selected_node: String,
+    /// Empty until it is bound.
     pub(crate) volume: String,
+    /// The volume that it was made to name, until it is bound.
+    pub(crate) asks_for: String,
     pub(crate) request: Size,
     /// The size that a resize has put on record.
     pub(crate) allocated: Size,
@@ -67,7 +77,16 @@ pub(crate) struct Claim {
 pub(crate) struct Volume {
     pub(crate) disk: DiskId,
     pub(crate) deleting: bool,
+    /// By a person, and for good.
     pub(crate) retained: bool,
+    /// It is retained for a holding period.
+    pub(crate) held: bool,
+    /// The volume that a restore puts in its place, if any.
+    pub(crate) successor: String,
+    /// The name and the UID.
+    pub(crate) claim: (String, String),
+    pub(crate) recorded_tags: Vec<String>,
+    pub(crate) bound: bool,
     pub(crate) released: bool,
     pub(crate) zone: String,
     pub(crate) capacity: Size,
@@ -87,6 +106,8 @@ pub(crate) struct Attachment {
     /// The machine on record for its disk, while the attacher's finalizer is there.
     pub(crate) recorded: Option<MachineId>,
     pub(crate) attached: bool,
+    /// Hawser has taken its detach for a forced one.
+    pub(crate) forced: bool,
     pub(crate) device: String,
     pub(crate) size: Size,
 }
@@ -113,7 +134,7 @@ impl Cluster {
         let object = change.after.as_deref();
         match change.kind {
             Kind::Claim => set(&mut self.claims, name, object.map(claim)),
-            Kind::Volume => set(&mut self.volumes, name, object.map(volume)),
+            Kind::Volume => set(&mut self.volumes, name, object.map(Volume::of)),
             Kind::Attachment => {
                 let known = self.attachments.get(name);
                 let attachment = object.map(|object| attachment(object, known, &self.volumes));
@@ -121,6 +142,10 @@ impl Cluster {
             }
             Kind::Snapshot => set(&mut self.snapshots, name, object.map(snapshots::snapshot)),
             Kind::SnapshotContent => set(&mut self.contents, name, object.map(snapshots::content)),
+            Kind::Node => {
+                set(&mut self.nodes, name, object.map(Taints::of));
+                return false;
+            }
             Kind::Lease => {
                 let lease = |lease: &Value| {
                     (text(&lease["spec"]["holderIdentity"]), text(&lease["metadata"]["resourceVersion"]))
@@ -135,6 +160,14 @@ impl Cluster {
 
     pub(crate) fn attachments_of(&self, disk: &DiskId) -> impl Iterator<Item = &Attachment> {
         self.attachments.values().filter(move |attachment| attachment.disk.as_ref() == Some(disk))
+    }
+
+    pub(crate) fn attachments_on(&self, node: &str) -> impl Iterator<Item = &Attachment> {
+        self.attachments.values().filter(move |attachment| attachment.node == node)
+    }
+
+    pub(crate) fn is_out_of_service(&self, node: &str) -> bool {
+        self.nodes.get(node).is_some_and(|taints| taints.has_hawsers() || taints.has_operators())
     }
 
     pub(crate) fn claims_of(&self, disk: &DiskId) -> impl Iterator<Item = &Claim> {
@@ -157,7 +190,12 @@ fn set<T>(table: &mut BTreeMap<String, T>, name: &str, value: Option<T>) {
 fn claim(object: &Value) -> Claim {
     let (meta, spec, status) = (&object["metadata"], &object["spec"], &object["status"]);
     let intent = record(object, "hawser.dev/intent");
+    let (named, is_bound) =
+        (text(&spec["volumeName"]), !meta["annotations"]["pv.kubernetes.io/bind-completed"].is_null());
+    let (volume, asks_for) = if is_bound { (named, String::new()) } else { (String::new(), named) };
     Claim {
+        uid: text(&meta["uid"]),
+        labels: meta["labels"].clone(),
         disk_name: format!("pvc-{}", text(&meta["uid"])),
         deleting: is_deleting(object),
         guarded: has_finalizer(object, "hawser.dev/"),
@@ -165,7 +203,8 @@ fn claim(object: &Value) -> Claim {
             .map(|attempt| (attempt, text(&intent["placement"][0][ZONE]))),
         waits_for_scheduler: spec["storageClassName"] == "late",
         selected_node: text(&meta["annotations"][SELECTED_NODE]),
-        volume: text(&spec["volumeName"]),
+        volume,
+        asks_for,
         request: gib(&spec["resources"]["requests"]["storage"]),
         allocated: gib(&status["allocatedResources"]["storage"]),
         capacity: gib(&status["capacity"]["storage"]),
@@ -179,19 +218,42 @@ fn claim(object: &Value) -> Claim {
     }
 }
 
-fn volume(object: &Value) -> Volume {
-    let spec = &object["spec"];
-    Volume {
-        disk: DiskId::new(text(&spec["csi"]["volumeHandle"])),
-        deleting: is_deleting(object),
-        retained: spec["persistentVolumeReclaimPolicy"] != "Delete",
-        released: object["status"]["phase"] == "Released",
-        zone: text(
-            &spec["nodeAffinity"]["required"]["nodeSelectorTerms"][0]["matchExpressions"][0]["values"][0],
-        ),
-        capacity: gib(&spec["capacity"]["storage"]),
-        class: text(&spec["volumeAttributesClassName"]),
-        marked_as_copy: !text(&spec["csi"]["volumeAttributes"]["hawser.dev/copied-from"]).is_empty(),
+impl Claim {
+    /// It was given a volume that was made for another.
+    pub(crate) fn is_restored(&self) -> bool {
+        !self.volume.is_empty() && self.volume != self.disk_name
+    }
+}
+
+impl Volume {
+    pub(crate) fn of(object: &Value) -> Self {
+        let (spec, annotations) = (&object["spec"], &object["metadata"]["annotations"]);
+        let (keeps, is_trash) =
+            (spec["persistentVolumeReclaimPolicy"] != "Delete", !annotations["hawser.dev/trash"].is_null());
+        let (successor, tags) =
+            (text(&annotations["hawser.dev/restored-as"]), record(object, "hawser.dev/tags"));
+        Self {
+            disk: DiskId::new(text(&spec["csi"]["volumeHandle"])),
+            deleting: is_deleting(object),
+            retained: keeps && !is_trash && successor.is_empty(),
+            held: keeps && is_trash,
+            successor,
+            claim: (text(&spec["claimRef"]["name"]), text(&spec["claimRef"]["uid"])),
+            recorded_tags: tags["tags"]
+                .as_object()
+                .into_iter()
+                .flatten()
+                .map(|(key, _)| key.clone())
+                .collect(),
+            bound: object["status"]["phase"] == "Bound",
+            released: object["status"]["phase"] == "Released",
+            zone: text(
+                &spec["nodeAffinity"]["required"]["nodeSelectorTerms"][0]["matchExpressions"][0]["values"][0],
+            ),
+            capacity: gib(&spec["capacity"]["storage"]),
+            class: text(&spec["volumeAttributesClassName"]),
+            marked_as_copy: !text(&spec["csi"]["volumeAttributes"]["hawser.dev/copied-from"]).is_empty(),
+        }
     }
 }
 
@@ -212,6 +274,7 @@ fn attachment(object: &Value, known: Option<&Attachment>, volumes: &BTreeMap<Str
         deleting: is_deleting(object),
         recorded: target["machine"].as_str().filter(|_| is_recorded).map(MachineId::new),
         attached: status["attached"] == true,
+        forced: !meta["annotations"]["hawser.dev/forced"].is_null(),
         device: text(&status["attachmentMetadata"]["device"]),
         size: Size::from_bytes(text(&status["attachmentMetadata"]["hawser.dev/size"]).parse().unwrap_or(0)),
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use hawser_provider::{DiskId, DiskState, MachineId};
+use hawser_provider::{DiskId, DiskState, MachineId, Power};
 use tokio::time::Instant;
 
 use super::{Workload, bound_volume};
@@ -21,7 +21,8 @@ impl Workload {
         let machine = dice.pick(fitting)?.0.clone();
         // Had the disk been there before, the controller might already have seen it unused and be taking it.
         let is_node = checker.machines.values().any(|node| *node == machine);
-        let mounts = is_node && !cloud.has_ever_held(&id, &machine) && dice.chance(0.5);
+        let runs = cloud.truth().power(&machine) == Some(Power::Running);
+        let mounts = is_node && runs && !cloud.has_ever_held(&id, &machine) && dice.chance(0.5);
         if mounts {
             checker.mounted_by_hand.insert((id.clone(), machine.clone()));
         }

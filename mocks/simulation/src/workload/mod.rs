@@ -3,8 +3,11 @@
 mod classes;
 mod console;
 mod copies;
+mod labels;
 mod nodes;
+mod outages;
 mod snapshots;
+mod trash;
 
 use std::time::Duration;
 
@@ -68,6 +71,29 @@ pub(crate) const COPYING_DEEDS: [(&str, u32, Deed); 12] = [
     ("attributes classes changed with the size", 5, Workload::change_class_and_size),
 ];
 
+/// For runs with failover or held detaches. Each of them has the first three.
+pub(crate) const OUTAGE_DEEDS: [(&str, u32, Deed); 9] = [
+    ("machines powered off", 16, Workload::power_off),
+    ("machines started", 20, Workload::power_on),
+    ("busy nodes cut off", 12, Workload::isolate),
+    ("zones powered off", 8, Workload::power_off_zone),
+    ("machines hibernated", 10, Workload::hibernate),
+    ("machines ended under their nodes", 4, Workload::end_machine),
+    ("operators' taints put on or taken off", 4, Workload::taint_by_hand),
+    ("Hawser's taints taken off by hand", 4, Workload::overrule),
+    ("watches of nodes delayed", 6, Workload::delay_node_watch),
+];
+
+/// For runs with a holding period. Each of them has the first two.
+pub(crate) const TRASH_DEEDS: [(&str, u32, Deed); 4] = [
+    ("bound claims deleted", 8, Workload::release_volume),
+    ("held volumes restored", 20, Workload::restore_volume),
+    ("rivals for held volumes", 4, Workload::make_rival_claim),
+    ("held volumes deleted", 8, Workload::delete_held_volume),
+];
+
+pub(crate) const LABEL_DEEDS: [(&str, u32, Deed); 1] = [("labels changed", 16, Workload::change_label)];
+
 pub(crate) struct Workload {
     pub(crate) kubernetes: Kubernetes,
     /// Whether people use snapshots, clones and attributes classes.
@@ -76,13 +102,25 @@ pub(crate) struct Workload {
     choices: Vec<(&'static str, Deed)>,
     /// Machines that still run, although their nodes have gone or have others.
     abandoned: Vec<MachineId>,
+    restores: Vec<trash::Restore>,
 }
 
 impl Workload {
     pub(crate) fn new(kubernetes: Kubernetes, state: &mut State) -> Self {
         let choices = choose(&DEEDS, 3, 0.5, &mut state.dice);
         let has_copies = state.dice.chance(SHARE_WITH_COPIES);
-        let mut workload = Self { kubernetes, has_copies, choices, abandoned: Vec::new() };
+        let mut workload =
+            Self { kubernetes, has_copies, choices, abandoned: Vec::new(), restores: Vec::new() };
+        let options = state.checker.options;
+        for (is_on, deeds, always) in [
+            (options.has_outages(), &OUTAGE_DEEDS[..], 3),
+            (options.holding_period.is_some(), &TRASH_DEEDS[..], 2),
+            (options.copies_labels, &LABEL_DEEDS[..], 1),
+        ] {
+            if is_on {
+                workload.choices.extend(choose(deeds, always, 0.7, &mut state.dice));
+            }
+        }
         state.cloud.permissive = state.dice.chance(0.3);
         for zone in ZONES {
             let outsider = state.cloud.launch(&format!("outsider-{zone}"), zone);
@@ -99,7 +137,9 @@ impl Workload {
             workload.launch_node(name, zone, state);
         }
         // Otherwise a short storm is over before any pod has its disk.
-        for name in &CLAIMS[..state.dice.one_of([0, 1, 2]) + usize::from(has_copies)] {
+        for name in &CLAIMS
+            [..state.dice.one_of([0, 1, 2]) + usize::from(has_copies) + 2 * usize::from(options.are_any_on())]
+        {
             workload.claim(name, &mut state.dice);
         }
         workload
@@ -116,6 +156,7 @@ impl Workload {
     /// Does what the controller's events would ask of an operator.
     pub(crate) fn calm_down(&mut self, state: &mut State) {
         self.kubernetes.calm_down();
+        self.wake_machines(state);
         self.correct_classes(state);
         for machine in std::mem::take(&mut self.abandoned) {
             state.cloud.terminate(&machine);
@@ -163,11 +204,9 @@ impl Workload {
         let is_kept = |volume: &Volume| cluster.volumes_of(&volume.disk).any(|(_, volume)| volume.retained);
         for (name, volume) in cluster.volumes.iter().filter(|(_, volume)| is_kept(volume)) {
             if !volume.retained {
-                _ = api.patch(
-                    Kind::Volume,
-                    name,
-                    json!({"spec": {"persistentVolumeReclaimPolicy": "Retain"}}),
-                );
+                let metadata = json!({"annotations": {"hawser.dev/trash": null}});
+                let spec = json!({"persistentVolumeReclaimPolicy": "Retain"});
+                _ = api.patch(Kind::Volume, name, json!({"metadata": metadata, "spec": spec}));
             } else if !volume.deleting && cluster.volumes_of(&volume.disk).all(|(_, volume)| volume.retained)
             {
                 _ = api.delete(Kind::Volume, name);
@@ -237,7 +276,8 @@ impl Workload {
     }
 
     fn retain_volume(&mut self, state: &mut State) -> Option<String> {
-        let (name, disk) = bound_volume(state)?;
+        // One that is just being restored has that policy already.
+        let (name, disk) = bound_volume(state).filter(|(name, _)| !state.cluster.volumes[name].held)?;
         self.kubernetes
             .api
             .patch(Kind::Volume, &name, json!({"spec": {"persistentVolumeReclaimPolicy": "Retain"}}))

@@ -1,5 +1,7 @@
 //! What happens to nodes and their machines.
 
+use hawser_provider::Power;
+
 use super::{NODES, Workload, ZONES, console};
 use crate::{cluster::Attachment, world::State};
 
@@ -26,6 +28,7 @@ impl Workload {
     /// Or brings it back.
     pub(super) fn cut_off_node(&mut self, state: &mut State) -> Option<String> {
         let (name, node) = state.dice.pick(&mut self.kubernetes.nodes)?;
+        state.cloud.truth().power(&node.machine).filter(|power| *power == Power::Running)?;
         node.ready = !node.ready;
         if node.ready {
             return Some(format!("brings node {name} back"));
@@ -73,7 +76,7 @@ impl Workload {
     }
 
     /// Returns its zone.
-    fn retire(&mut self, name: &str, state: &mut State) -> Option<&'static str> {
+    pub(super) fn retire(&mut self, name: &str, state: &mut State) -> Option<&'static str> {
         let node = self.kubernetes.unregister(name, state)?;
         let attachments = state.cluster.attachments.values().filter(|one| one.node == name);
         state.checker.disturbed.extend(attachments.map(|one| one.uid.clone()));
