@@ -55,7 +55,7 @@ pub(crate) struct Args {
     failover: bool,
 
     /// For RBD: fence and taint a node that has not been ready for this long [default: never]
-    #[arg(long, env = "HAWSER_FAILOVER_FENCE_AFTER", value_name = "TIME", value_parser = values::duration::<0>)]
+    #[arg(long, env = "HAWSER_FAILOVER_FENCE_AFTER", value_name = "TIME", value_parser = values::duration::<10_000>)]
     failover_fence_after: Option<Duration>,
 
     /// How many nodes may be losing their volumes at once [default: 3]
@@ -97,6 +97,15 @@ pub(crate) async fn run(args: Args) -> Result<()> {
             .map_err(|why| anyhow!("--copy-labels: {why}"))?;
         if provider.tag_rules().is_none() {
             tracing::warn!(driver = provider.driver().name, "--copy-labels does nothing for this driver");
+        }
+    }
+
+    if (args.failover || args.hold_forced_detach) && args.failover_fence_after.is_none() {
+        for provider in providers.iter().filter(|provider| provider.has_gate()) {
+            tracing::warn!(
+                driver = provider.driver().name,
+                "this driver has no machines to ask about; see --failover-fence-after"
+            );
         }
     }
 

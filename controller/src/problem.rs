@@ -105,6 +105,12 @@ pub(crate) enum Problem {
         "fencing would not cover {0}, which the taint would release too. Power the machine off, and taint the node yourself"
     )]
     Unfenceable(String),
+    #[error(
+        "{0} of {1} nodes are not ready, which points to the network or the control plane, so none is fenced. Mend that, or taint the dead ones yourself"
+    )]
+    MostNodesDown(usize, usize),
+    #[error("{0}, and that has lasted minutes. Look for a failing detach, or a pod that tolerates the taint")]
+    FailoverStalled(String),
     #[error("disk {disk} is also named by volume {volume}. Set one of the two to Retain and delete it")]
     DiskShared { disk: DiskId, volume: String },
     #[error(
@@ -150,10 +156,10 @@ pub(crate) enum Problem {
     MachineAlive { machine: MachineId, power: Power },
     #[error("the node may yet come back, so it is not fenced before --failover-fence-after has passed")]
     NotYetFenced,
-    #[error("as many nodes as --failover-max-nodes allows, {0}, are still losing their volumes")]
-    FailoverCapped(usize),
-    #[error("Kubernetes has yet to take every volume off the node")]
-    Evacuating,
+    #[error("as many nodes as --failover-max-nodes allows are still losing their volumes: {0}")]
+    FailoverCapped(String),
+    #[error("attachment {0} has yet to leave the node")]
+    Evacuating(String),
     #[error("a populator has to fill this claim from its {0}")]
     Populator(String),
 
@@ -257,7 +263,7 @@ impl Problem {
             | Self::MachineAlive { .. }
             | Self::NotYetFenced
             | Self::FailoverCapped(_)
-            | Self::Evacuating
+            | Self::Evacuating(_)
             | Self::Populator(_) => Severity::Routine,
             _ => Severity::Failure,
         }
@@ -274,9 +280,10 @@ impl Problem {
         const WHILE_DOWN: Duration = Duration::from_secs(8);
         match self {
             Self::Outdated => Retry::Now,
-            Self::MachineAlive { .. } | Self::DetachHeld { .. } | Self::Evacuating => {
-                Retry::Backoff { at_least: Duration::ZERO, at_most: WHILE_DOWN }
-            }
+            Self::MachineAlive { .. }
+            | Self::DetachHeld { .. }
+            | Self::Evacuating(_)
+            | Self::FailoverStalled(_) => Retry::Backoff { at_least: Duration::ZERO, at_most: WHILE_DOWN },
             Self::NotYetFenced | Self::FailoverCapped(_) => Retry::Soon,
             Self::Cutting => Retry::Backoff { at_least: Duration::ZERO, at_most: WHILE_FROZEN },
             Self::Copying | Self::Rationed(_) | Self::Unlisted(_) | Self::HandingOver => {

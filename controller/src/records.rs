@@ -142,6 +142,9 @@ pub(crate) struct Trashed {
     pub(crate) policy: String,
     pub(crate) since: Timestamp,
     pub(crate) expires: Timestamp,
+    /// It has had its policy back. If it has Retain even so, that is an operator's rescue.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) expired: bool,
 }
 
 /// On a claim that `hawser trash restore` made: what it was asked for, so that a repeat finds its work.

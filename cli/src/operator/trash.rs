@@ -102,7 +102,7 @@ async fn restore(args: RestoreArgs) -> Result<()> {
     };
 
     let is_as_asked = |earlier: &Restoration| {
-        args.to.as_ref().is_none_or(|(namespace, name)| {
+        args.to.as_ref().map_or(earlier.is_in_place, |(namespace, name)| {
             *name == earlier.claim && namespace.as_ref().is_none_or(|it| *it == earlier.namespace)
         })
     };

@@ -7,7 +7,7 @@ mod fitness;
 mod hand_back;
 mod leases;
 mod lens;
-pub(crate) mod pods;
+mod pods;
 mod stand_in;
 mod status;
 mod trash;

@@ -5,34 +5,10 @@ use k8s_openapi::api::core::v1::{Event, Pod};
 use kube::{Api, ResourceExt, api::ListParams};
 
 use super::Inspector;
+pub(super) use crate::objects::pod::{claims_of, has_ended, key_of, node_of, phase_of};
 use crate::{kube_api::timely, objects::Key};
 
 const PAGE_SIZE: u32 = 500;
-
-pub(crate) fn key_of(pod: &Pod) -> Key {
-    Key::new(&pod.namespace().unwrap_or_default(), &pod.name_any())
-}
-
-pub(super) fn node_of(pod: &Pod) -> Option<&str> {
-    pod.spec.as_ref()?.node_name.as_deref().filter(|node| !node.is_empty())
-}
-
-pub(super) fn phase_of(pod: &Pod) -> &str {
-    pod.status.as_ref().and_then(|status| status.phase.as_deref()).unwrap_or("Pending")
-}
-
-pub(crate) fn has_ended(pod: &Pod) -> bool {
-    matches!(phase_of(pod), "Succeeded" | "Failed")
-}
-
-pub(crate) fn claims_of(pod: &Pod) -> impl Iterator<Item = Key> {
-    let Key { namespace, name } = key_of(pod);
-    pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten()).filter_map(move |volume| {
-        let named = volume.persistent_volume_claim.as_ref().map(|source| source.claim_name.clone());
-        let claim = named.or_else(|| volume.ephemeral.as_ref().map(|_| format!("{name}-{}", volume.name)))?;
-        Some(Key::new(&namespace, &claim))
-    })
-}
 
 impl Inspector {
     /// Those that have not ended.

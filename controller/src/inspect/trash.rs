@@ -57,6 +57,8 @@ pub struct Restoration {
     pub namespace: String,
     pub claim: String,
     pub volume: String,
+    /// It is in the namespace of the claim that was deleted.
+    pub is_in_place: bool,
 }
 
 impl Held {
@@ -100,8 +102,11 @@ impl Inspector {
                 namespace: namespace.to_string(),
                 claim: name.to_string(),
                 volume: pv.name().into(),
+                is_in_place: namespace == was.namespace,
             };
-            names(target, &was.volume, &was.namespace, &was.claim).then_some(found)
+            // A tenant can write that record on any claim.
+            let is_credible = was.volume == pv.name() || pv.name().starts_with(COPY_PREFIX);
+            (is_credible && names(target, &was.volume, &was.namespace, &was.claim)).then_some(found)
         };
         self.lenses().flat_map(|lens| lens.volumes().filter_map(move |pv| of(lens, pv))).collect()
     }
@@ -120,6 +125,15 @@ impl Inspector {
             Api::namespaced(self.client.clone(), namespace),
         );
         let (existing, deadline) = (timely(claims.get_opt(name)).await?, Instant::now() + patience);
+        // Before a deleted volume is replaced, and so changes its name. Not everyone may look.
+        if matches!(
+            timely(Api::<full::Namespace>::all(self.client.clone()).get_opt(namespace)).await,
+            Ok(None)
+        ) {
+            return Err(InspectError::Refused(format!(
+                "namespace {namespace} does not exist. Create it, or choose another with --to"
+            )));
+        }
         let pv = loop {
             let pv = timely(volumes.get(&held.volume)).await?;
             self.check_restorable(&pv, existing.as_ref()).await?;

@@ -8,6 +8,7 @@ mod compact;
 mod meta;
 mod moment;
 mod node;
+pub(crate) mod pod;
 mod salvage;
 mod snapshot;
 mod volume;

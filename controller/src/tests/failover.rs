@@ -99,6 +99,28 @@ async fn any_one_disk_shows_that_a_machine_is_gone() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_machine_that_is_gone_proves_nothing_while_an_unknown_one_has_its_disk() {
+    let world = lost_node(true).await;
+    for disk in world.cloud.state().disks.values_mut() {
+        disk.attachments.iter_mut().for_each(|held| held.machine = MachineId::new("the-true-one"));
+    }
+    world.reads_show("m", None);
+    world.event("Cannot fail over: disk").await;
+    assert!(!world.is_tainted("a"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_wait_for_detaches_names_its_cause_and_becomes_a_warning() {
+    let world = two_lost_nodes().await;
+    world.reads_show("m", Some(Power::Off));
+    world.event("Waiting to fail over: attachment va has yet to leave").await;
+    world.event("still losing their volumes: a").await;
+    sleep(LONG * 6).await;
+    world.event("Cannot fail over: attachment va has yet to leave").await;
+    world.event("their volumes: a, and that has lasted minutes").await;
+}
+
+#[tokio::test(start_paused = true)]
 async fn the_cap_counts_a_taint_that_the_watch_has_yet_to_show() {
     let world = two_lost_nodes().await;
     world.api.set_watch_lag_of(Kind::Node, LONG * 2);

@@ -76,6 +76,17 @@ pub(super) async fn the_recorded_client_is_fenced_before_the_taint_and_the_volum
     world.rest().await;
 }
 
+pub(super) async fn nobody_is_fenced_while_most_nodes_are_down() {
+    let (world, a, ..) = mapped(Some(Duration::ZERO)).await;
+    let [b, _] = ["b", "c"].map(|name| world.node(name, 0));
+    world.set_ready(&b, false);
+    world.set_ready(&a, false);
+    world.event("a", FailoverFailed, &["2 of 3 nodes"]).await;
+    assert_untouched(&world, &a);
+    world.set_ready(&b, true);
+    world.event("a", NodeFailedOver, &[]).await;
+}
+
 pub(super) async fn a_node_with_any_other_volume_is_neither_fenced_nor_tainted() {
     let (world, a, volume, _) = mapped(Some(Duration::ZERO)).await;
     let is_refused_for = async |words: &str| {
@@ -98,6 +109,11 @@ pub(super) async fn a_node_with_any_other_volume_is_neither_fenced_nor_tainted()
     world.idle().await;
     is_refused_for("claim default/share of pod default/share").await;
     world.api.patch_status(Kind::Pod, "default/share", json!({"status": {"phase": "Succeeded"}})).unwrap();
+
+    let spec = json!({"nodeName": "a", "containers": [{"name": "app"}], "volumes": [{"name": "files", "nfs": {"server": "nas", "path": "/"}}]});
+    world.api.create(Kind::Pod, json!({"metadata": {"name": "nas"}, "spec": spec})).unwrap();
+    is_refused_for("the inline nfs volume of pod default/nas").await;
+    world.api.patch_status(Kind::Pod, "default/nas", json!({"status": {"phase": "Succeeded"}})).unwrap();
 
     let inline = json!({"status": {"volumesInUse": ["kubernetes.io/iscsi/target"]}});
     world.api.patch_status(Kind::Node, "a", inline).unwrap();

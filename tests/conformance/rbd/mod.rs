@@ -55,6 +55,7 @@ fn conforms() {
             failover::one_client_that_cannot_be_fenced_spares_the_others_and_the_node,
         )
         .and("failover: C33 back in time", failover::a_node_that_comes_back_in_time_is_left_alone)
+        .and("failover: most nodes down", failover::nobody_is_fenced_while_most_nodes_are_down)
         .and("failover: C33 no period", failover::failover_alone_fences_nobody)
         .and("failover: C33 own taint", failover::the_taint_after_a_fence_is_no_word_that_the_machine_is_off)
         .and(

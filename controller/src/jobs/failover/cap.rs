@@ -30,11 +30,8 @@ impl Failover {
     pub(super) async fn admit(&self, node: &Node) -> Result<MutexGuard<'_, InDoubt>, Problem> {
         let mut in_doubt = self.admission.lock().await;
         in_doubt.0.retain(|_, at| !self.cx.dispatcher.has_settled(*at));
-        let mut tainted = BTreeSet::from_iter(in_doubt.0.keys().cloned());
-        self.cx.look(|view| {
-            tainted
-                .extend(view.ailing_nodes().filter(|it| it.has_our_taint()).map(|it| it.name().to_owned()));
-        });
+        let mut tainted = self.seen_tainted();
+        tainted.extend(in_doubt.0.keys().cloned());
         self.require_room(node, &tainted)?;
 
         // The watch may be behind our own taints, or the last leader's.
@@ -45,13 +42,22 @@ impl Failover {
         Ok(in_doubt)
     }
 
-    fn require_room(&self, node: &Node, tainted: &BTreeSet<String>) -> Result<(), Problem> {
+    pub(super) fn seen_tainted(&self) -> BTreeSet<String> {
+        self.cx.look(|view| {
+            view.ailing_nodes().filter(|it| it.has_our_taint()).map(|it| it.name().to_owned()).collect()
+        })
+    }
+
+    pub(super) fn require_room(&self, node: &Node, tainted: &BTreeSet<String>) -> Result<(), Problem> {
         let others = tainted.iter().filter(|name| *name != node.name());
-        let in_hand = self
-            .cx
-            .look(|view| others.filter(|name| view.every_attachment_on(name).next().is_some()).count());
-        let most = self.cx.settings.failover_max_nodes;
-        if in_hand < most { Ok(()) } else { Err(Problem::FailoverCapped(most)) }
+        let in_hand: Vec<_> = self.cx.look(|view| {
+            others.filter(|name| view.every_attachment_on(name).next().is_some()).cloned().collect()
+        });
+        if in_hand.len() < self.cx.settings.failover_max_nodes {
+            Ok(())
+        } else {
+            Err(Problem::FailoverCapped(in_hand.join(", ")))
+        }
     }
 }
 

@@ -5,7 +5,7 @@ mod decide;
 mod fence;
 mod pods;
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use hawser_provider::{DiskId, MachineId, Power};
 use serde_json::{Value, json};
@@ -22,11 +22,14 @@ use crate::{
     kube_api::Part,
     names,
     objects::{CsiNode, Key, Node, NodeUse, Object, SecretRef},
-    problem::Problem,
+    problem::{Holder, Problem},
     queue::{Job, Work},
     records::{self, FailedOver},
     report::{Reason, Success},
 };
+
+/// A wait for detaches that lasts longer becomes a warning.
+const STALLED: Duration = Duration::from_secs(300);
 
 pub(super) struct Failover {
     cx: Arc<Context>,
@@ -36,11 +39,12 @@ pub(super) struct Failover {
 
 pub(super) struct Memory {
     down_since: Instant,
+    waiting_since: Option<Instant>,
 }
 
 impl Default for Memory {
     fn default() -> Self {
-        Self { down_since: Instant::now() }
+        Self { down_since: Instant::now(), waiting_since: None }
     }
 }
 
@@ -53,13 +57,31 @@ impl Job for Failover {
         self.cx.look(|view| decide::decide(view, key, &self.cx.settings))
     }
 
-    async fn act(
+    async fn act(&self, step: &Step, memory: &mut Memory) -> Result<Option<Success>, Problem> {
+        let outcome = self.take(step, memory).await;
+        let Err(wait @ (Problem::Evacuating(_) | Problem::FailoverCapped(_))) = outcome else {
+            memory.waiting_since = None;
+            return outcome;
+        };
+        let is_stalled = memory.waiting_since.get_or_insert_with(Instant::now).elapsed() >= STALLED;
+        Err(if is_stalled { Problem::FailoverStalled(wait.to_string()) } else { wait })
+    }
+}
+
+impl Failover {
+    pub(super) fn new(cx: &Arc<Context>) -> Self {
+        Self { cx: Arc::clone(cx), admission: tokio::sync::Mutex::default() }
+    }
+
+    async fn take(
         &self,
         Step { node, action }: &Step,
         memory: &mut Memory,
     ) -> Result<Option<Success>, Problem> {
         match action {
             Action::Examine { machines, disks, secret } => {
+                // Those that wait their turn must not spend the budget that the detaches need.
+                self.require_room(node, &self.seen_tainted())?;
                 let cause = self.cause_of_death(node, machines, disks, secret.as_ref()).await?;
                 let mut admitted = self.admit(node).await?;
                 self.taint(node, &cause).await.map(Some).inspect_err(|problem| admitted.note(node, problem))
@@ -74,20 +96,17 @@ impl Job for Failover {
             }
             Action::Evacuate => {
                 self.finish_evictions(node).await?;
-                Err(Problem::Evacuating)
+                let first = self
+                    .cx
+                    .look(|view| Some(view.every_attachment_on(node.name()).next()?.name().to_owned()));
+                first.map_or(Ok(None), |name| Err(Problem::Evacuating(name)))
             }
             Action::Lift => {
                 // Should it go down again before this task ends, it has its full time anew.
-                *memory = Memory::default();
+                memory.down_since = Instant::now();
                 self.lift(node).await
             }
         }
-    }
-}
-
-impl Failover {
-    pub(super) fn new(cx: &Arc<Context>) -> Self {
-        Self { cx: Arc::clone(cx), admission: tokio::sync::Mutex::default() }
     }
 
     async fn cause_of_death(
@@ -105,15 +124,47 @@ impl Failover {
         }
         let (cloud, mut causes) = (self.cx.cloud(secret).await?, Vec::new());
         for machine in machines {
-            causes.push(death_of(machine, disks, &cloud).await?);
+            causes.push(self.death_of(machine, machines, disks, &cloud).await?);
         }
         // The watch of CSINodes may have yet to tell of the node's new machine.
         let csi_node = self.cx.kube.fetch::<CsiNode>(&node.metadata.key()).await?;
         let present = Host::of(&*self.cx.provider, node, csi_node.as_ref()).machine;
         if let Some(machine) = present.ok().filter(|machine| !machines.contains(machine)) {
-            causes.push(death_of(&machine, disks, &cloud).await?);
+            causes.push(self.death_of(&machine, machines, disks, &cloud).await?);
         }
         Ok(causes.join(", and "))
+    }
+
+    async fn death_of(
+        &self,
+        machine: &MachineId,
+        examined: &BTreeSet<MachineId>,
+        disks: &[DiskId],
+        cloud: &Cloud,
+    ) -> Result<String, Problem> {
+        match cloud.power(machine).await? {
+            Some(Power::Off) => return Ok(format!("machine {machine} is powered off")),
+            Some(power) => return Err(Problem::MachineAlive { machine: machine.clone(), power }),
+            None => {}
+        }
+        // In the wrong account or region every machine is gone, and so is every disk.
+        for id in disks {
+            let Some(disk) = cloud.disk(id).await? else { continue };
+            // A machine's ID may be a guess from its node's name, and the true machine still has the disk.
+            let is_unknown = |holder: &MachineId| {
+                !examined.contains(holder)
+                    && self.cx.look(|view| view.hosts.nodes_on(holder).next().is_none())
+            };
+            return match disk.attachments.into_iter().find(|held| is_unknown(&held.machine)) {
+                Some(held) => Err(Problem::HeldElsewhere {
+                    disk: disk.id,
+                    machine: held.machine,
+                    why: Holder::Outsider,
+                }),
+                None => Ok(format!("machine {machine} no longer exists")),
+            };
+        }
+        Err(disks.first().cloned().map_or(Problem::Outdated, Problem::DiskGone))
     }
 
     /// It applies to the version that was seen not ready before the cloud was asked, and to no later one.
@@ -133,18 +184,19 @@ impl Failover {
     async fn lift(&self, node: &Node) -> Result<Option<Success>, Problem> {
         let report = self.fresh(node).await?;
         // A pod that tolerates the taint keeps its volumes, which kubelet then reports in use again.
-        let is_unfinished = self.cx.look(|view| {
-            view.every_attachment_on(node.name()).any(|one| {
+        let unfinished = self.cx.look(|view| {
+            let unfinished = view.every_attachment_on(node.name()).find(|one| {
                 let source = view.volume_of(one).and_then(|pv| pv.spec.csi.as_ref());
                 one.metadata.is_deleting()
                     || source.is_some_and(|csi| {
                         report.handles_in_use(&csi.driver).all(|used| csi.volume_handle != used)
                     })
-            })
+            });
+            unfinished.map(|one| one.name().to_owned())
         });
         if node.has_our_taint() {
-            if is_unfinished {
-                return Err(Problem::Evacuating);
+            if let Some(attachment) = unfinished {
+                return Err(Problem::Evacuating(attachment));
             }
             // Kubelet goes on reporting a volume for a while after its attachment was deleted.
             for kept in self.cx.look(|view| Vec::from_iter(view.every_attachment_on(node.name()).cloned())) {
@@ -175,19 +227,4 @@ impl Failover {
             .patch(node, Part::Object, json!({"metadata": metadata, "spec": {"taints": taints}}))
             .await
     }
-}
-
-async fn death_of(machine: &MachineId, disks: &[DiskId], cloud: &Cloud) -> Result<String, Problem> {
-    match cloud.power(machine).await? {
-        Some(Power::Off) => return Ok(format!("machine {machine} is powered off")),
-        Some(power) => return Err(Problem::MachineAlive { machine: machine.clone(), power }),
-        None => {}
-    }
-    // In the wrong account or region every machine is gone, and so is every disk.
-    for disk in disks {
-        if cloud.disk(disk).await?.is_some() {
-            return Ok(format!("machine {machine} no longer exists"));
-        }
-    }
-    Err(disks.first().cloned().map_or(Problem::Outdated, Problem::DiskGone))
 }

@@ -10,9 +10,11 @@ use kube::{
 
 use super::Failover;
 use crate::{
-    inspect::pods::{claims_of, key_of},
     kube_api::timely,
-    objects::{Node, Object},
+    objects::{
+        Node, Object,
+        pod::{claims_of, key_of},
+    },
     problem::Problem,
     report::Reason,
 };
@@ -21,8 +23,8 @@ use crate::{
 const EVICTION_TIME: Duration = Duration::from_millis(250);
 
 impl Failover {
-    pub(super) async fn pods_on(&self, node: &Node) -> Result<Vec<Pod>, Problem> {
-        let params = ListParams::default().fields(&format!("spec.nodeName={}", node.name()));
+    pub(super) async fn pods_on(&self, node: &Node, params: ListParams) -> Result<Vec<Pod>, Problem> {
+        let params = params.fields(&format!("spec.nodeName={}", node.name()));
         Ok(timely(Api::<Pod>::all(self.cx.kube.client.clone()).list(&params)).await?.items)
     }
 
@@ -30,7 +32,8 @@ impl Failover {
     /// would, but only every 20 s, and so does it alone if we lack the right.
     pub(super) async fn finish_evictions(&self, node: &Node) -> Result<(), Problem> {
         tokio::time::sleep(EVICTION_TIME).await;
-        let pods = match self.pods_on(node).await {
+        // From the API server's cache, since this is repeated. An eviction is never taken back.
+        let pods = match self.pods_on(node, ListParams::default().match_any()).await {
             Err(Problem::Api(error)) if matches!(error.code, Some(403 | 404)) => return Ok(()),
             pods => pods?,
         };

@@ -158,7 +158,7 @@ fn policy(name: &str) -> Value {
 }
 
 fn record(expires: i64) -> Trashed {
-    Trashed { claim: "u".into(), policy: "Delete".into(), since: at(0), expires: at(expires) }
+    Trashed { claim: "u".into(), policy: "Delete".into(), since: at(0), expires: at(expires), expired: false }
 }
 
 /// For an hour.
@@ -179,8 +179,11 @@ fn the_period_is_the_classs_then_the_volumes_then_the_controllers() {
     assert_eq!(next_at(0, Some("0"), own("2h")), delete_disk().map(Ok));
     assert_eq!(next_at(0, Some("3h"), released().with(policy("Retain")).with(finalizers(&[]))), None);
 
-    assert_eq!(next_at(0, Some("3h"), bound()), moves(Move::Remember("3h".into())));
-    assert_eq!(next_at(0, Some("3h"), bound().with(Move::Remember("3h".into()).patch())), None);
+    assert_eq!(next_at(0, Some("3h"), bound()), moves(Move::Remember(Some("3h".into()))));
+    assert_eq!(next_at(0, Some("3h"), bound().with(Move::Remember(Some("3h".into())).patch())), None);
+    let copied = bound().with(annotation(names::HOLD_FOR, "3h"));
+    assert_eq!(next_at(0, Some("0"), copied.clone()), moves(Move::Remember(None)));
+    assert_eq!([next_at(0, Some("0"), bound()), next_at(0, Some("soon"), copied)], [None, None]);
 }
 
 #[test]
@@ -199,6 +202,7 @@ fn a_hold_ends_at_its_recorded_time_whatever_becomes_of_the_class_or_the_object(
         assert_eq!(next_at(HOUR - 1, Some("0"), pv.clone()), None);
         assert_eq!(next_at(HOUR, Some("7d"), pv.clone()), moves(Move::Expire(record(HOUR))));
         let expired = pv.with(Move::Expire(record(HOUR)).patch());
+        assert_eq!(next_at(HOUR, None, expired.clone().with(policy("Retain"))), None, "a rescue stands");
         assert_eq!(next_at(HOUR, Some("7d"), expired), delete_disk().map(Ok));
     }
 }

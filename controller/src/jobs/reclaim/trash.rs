@@ -31,7 +31,7 @@ pub(crate) struct Holding {
 #[derive(Debug, PartialEq)]
 pub(super) enum Move {
     /// Copy the class's period, since a class is often deleted with its claims.
-    Remember(String),
+    Remember(Option<String>),
     Hold(Trashed),
     /// The claim of a restore has gone before the volume got its policy back.
     HoldAgain(Trashed),
@@ -90,12 +90,18 @@ pub(super) fn next_move(
             heir_of(view, pv).map(|_| Move::GiveWay)
         }
         (Some(record), "Released") if record.claim == claim => {
-            (!deletes && record.expires <= holding.now).then_some(Move::Expire(record))
+            (!deletes && !record.expired && record.expires <= holding.now).then_some(Move::Expire(record))
         }
         (Some(record), "Released") if !deletes && !claim.is_empty() && view.claim_of(pv).is_none() => {
             let period = record.expires.duration_since(record.since);
             let expires = holding.now.checked_add(period).unwrap_or(Timestamp::MAX);
-            Some(Move::HoldAgain(Trashed { claim: claim.into(), since: holding.now, expires, ..record }))
+            Some(Move::HoldAgain(Trashed {
+                claim: claim.into(),
+                since: holding.now,
+                expires,
+                expired: false,
+                ..record
+            }))
         }
         (_, "Released") if deletes && !claim.is_empty() => {
             let unreadable = |cause| {
@@ -103,12 +109,20 @@ pub(super) fn next_move(
             };
             let period = of_class.or(own).map_or(Ok(holding.period), holding_period).map_err(unreadable)?;
             let expires = holding.now.checked_add(period).unwrap_or(Timestamp::MAX);
-            let record =
-                Trashed { claim: claim.into(), policy: "Delete".into(), since: holding.now, expires };
+            let record = Trashed {
+                claim: claim.into(),
+                policy: "Delete".into(),
+                since: holding.now,
+                expires,
+                expired: false,
+            };
             (!period.is_zero()).then_some(Move::Hold(record))
         }
         (_, "Bound") if deletes => {
-            of_class.filter(|period| own != Some(period)).map(|period| Move::Remember(period.into()))
+            // A copy of 0 would outlive the class, and overrule the controller's period.
+            let copy =
+                of_class.and_then(|text| Some((!holding_period(text).ok()?.is_zero()).then_some(text)));
+            copy.filter(|copy| own != *copy).map(|copy| Move::Remember(copy.map(Into::into)))
         }
         _ => None,
     })
@@ -123,7 +137,10 @@ impl Move {
                 let metadata = json!({"labels": {HELD: "true"}, "annotations": {records::TRASH: records::encode(record)}});
                 json!({"metadata": metadata, "spec": policy("Retain")})
             }
-            Self::Expire(record) => json!({"spec": policy(&record.policy)}),
+            Self::Expire(record) => {
+                let expired = records::encode(&Trashed { expired: true, ..record.clone() });
+                json!({"metadata": {"annotations": {records::TRASH: expired}}, "spec": policy(&record.policy)})
+            }
             Self::GiveWay => json!({"metadata": {"annotations": {records::TRASH: null}}}),
             Self::Revive(record) => revival(record),
         }
