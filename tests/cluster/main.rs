@@ -21,4 +21,5 @@ mod secrets;
 mod start_up;
 mod support;
 mod upgrade;
+mod trash;
 mod vendors;

@@ -7,7 +7,7 @@ mod fitness;
 mod hand_back;
 mod leases;
 mod lens;
-pub(crate) mod pods;
+mod pods;
 mod stand_in;
 mod status;
 mod trash;
@@ -27,7 +27,7 @@ pub use self::{
     hand_back::{Edit, Unfinished},
     leases::{Actor, Leadership, LeaseState, Leases},
     status::{DriverStatus, NodeSlots, Pending, Status, ZoneVolumes},
-    trash::{Held, HeldState},
+    trash::{Held, HeldState, Restoration},
     why::{Chain, Evidence, Explanation, Health, Link, Part, Target, Verdict},
 };
 use crate::{cache::Cache, controller::default_cluster_id, kube_api::ApiError, tasks::TaskScope};

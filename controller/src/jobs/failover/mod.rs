@@ -1,62 +1,50 @@
 //! Moves the volumes of a dead node, by the taint on which Kubernetes stops waiting for it.
 
+mod cap;
 mod decide;
 mod fence;
 mod pods;
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use hawser_provider::{DiskId, MachineId, Power};
-use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use self::decide::{Action, Step};
+use self::{
+    cap::InDoubt,
+    decide::{Action, Step},
+};
 use super::Context;
 use crate::{
+    cache::Host,
+    dispatch::Cloud,
     kube_api::Part,
     names,
-    objects::{Key, Node, NodeUse, Object, SecretRef},
-    problem::Problem,
+    objects::{CsiNode, Key, Node, NodeUse, Object, SecretRef},
+    problem::{Holder, Problem},
     queue::{Job, Work},
     records::{self, FailedOver},
     report::{Reason, Success},
 };
 
+/// A wait for detaches that lasts longer becomes a warning.
+const STALLED: Duration = Duration::from_secs(300);
+
 pub(super) struct Failover {
     cx: Arc<Context>,
-    recoveries: Arc<Recoveries>,
     /// Held from the count of nodes in hand to the taint that adds one.
-    admission: tokio::sync::Mutex<()>,
+    admission: tokio::sync::Mutex<InDoubt>,
 }
-
-/// When each node last came back, for as long as a read may still show its machine off.
-#[derive(Default)]
-pub(super) struct Recoveries(Mutex<BTreeMap<String, Instant>>);
 
 pub(super) struct Memory {
     down_since: Instant,
+    waiting_since: Option<Instant>,
 }
 
 impl Default for Memory {
     fn default() -> Self {
-        Self { down_since: Instant::now() }
-    }
-}
-
-impl Recoveries {
-    pub(super) fn note(&self, cx: &Context, node: &str) {
-        let mut all = self.0.lock();
-        all.retain(|_, at| !cx.dispatcher.has_settled(*at));
-        all.insert(node.into(), Instant::now());
-    }
-
-    /// A new leader saw none of them.
-    fn have_settled(&self, cx: &Context, node: &str) -> bool {
-        cx.dispatcher.has_settled(self.0.lock().get(node).copied().unwrap_or(cx.dispatcher.started()))
+        Self { down_since: Instant::now(), waiting_since: None }
     }
 }
 
@@ -69,40 +57,55 @@ impl Job for Failover {
         self.cx.look(|view| decide::decide(view, key, &self.cx.settings))
     }
 
-    async fn act(
+    async fn act(&self, step: &Step, memory: &mut Memory) -> Result<Option<Success>, Problem> {
+        let outcome = self.take(step, memory).await;
+        let Err(wait @ (Problem::Evacuating(_) | Problem::FailoverCapped(_))) = outcome else {
+            memory.waiting_since = None;
+            return outcome;
+        };
+        let is_stalled = memory.waiting_since.get_or_insert_with(Instant::now).elapsed() >= STALLED;
+        Err(if is_stalled { Problem::FailoverStalled(wait.to_string()) } else { wait })
+    }
+}
+
+impl Failover {
+    pub(super) fn new(cx: &Arc<Context>) -> Self {
+        Self { cx: Arc::clone(cx), admission: tokio::sync::Mutex::default() }
+    }
+
+    async fn take(
         &self,
         Step { node, action }: &Step,
         memory: &mut Memory,
     ) -> Result<Option<Success>, Problem> {
         match action {
-            Action::Examine { machines, disk, secret } => {
-                let cause = self.cause_of_death(node, machines, disk, secret.as_ref()).await?;
-                let _admitted = self.admit().await?;
-                self.taint(node, &cause).await.map(Some)
+            Action::Examine { machines, disks, secret } => {
+                // Those that wait their turn must not spend the budget that the detaches need.
+                self.require_room(node, &self.seen_tainted())?;
+                let cause = self.cause_of_death(node, machines, disks, secret.as_ref()).await?;
+                let mut admitted = self.admit(node).await?;
+                self.taint(node, &cause).await.map(Some).inspect_err(|problem| admitted.note(node, problem))
             }
             Action::Fence => {
                 if self.cx.settings.fence_after.is_none_or(|after| memory.down_since.elapsed() < after) {
                     return Err(Problem::NotYetFenced);
                 }
-                let _admitted = self.admit().await?;
+                let mut admitted = self.admit(node).await?;
                 let cause = self.fence(node).await?;
-                self.taint(node, &cause).await.map(Some)
+                self.taint(node, &cause).await.map(Some).inspect_err(|problem| admitted.note(node, problem))
             }
             Action::Evacuate => {
                 self.finish_evictions(node).await?;
-                Err(Problem::Evacuating)
+                let first = self
+                    .cx
+                    .look(|view| Some(view.every_attachment_on(node.name()).next()?.name().to_owned()));
+                first.map_or(Ok(None), |name| Err(Problem::Evacuating(name)))
             }
-            Action::Lift => self.lift(node).await,
-        }
-    }
-}
-
-impl Failover {
-    pub(super) fn new(cx: &Arc<Context>, recoveries: &Arc<Recoveries>) -> Self {
-        Self {
-            cx: Arc::clone(cx),
-            recoveries: Arc::clone(recoveries),
-            admission: tokio::sync::Mutex::default(),
+            Action::Lift => {
+                // Should it go down again before this task ends, it has its full time anew.
+                memory.down_since = Instant::now();
+                self.lift(node).await
+            }
         }
     }
 
@@ -110,32 +113,58 @@ impl Failover {
         &self,
         node: &Node,
         machines: &BTreeSet<MachineId>,
-        disk: &DiskId,
+        disks: &[DiskId],
         secret: Option<&SecretRef>,
     ) -> Result<String, Problem> {
         // A machine that was off a moment ago may have started, and mounted its disks again.
-        if !self.recoveries.have_settled(&self.cx, node.name()) {
+        let (dispatcher, listed_at) = (&self.cx.dispatcher, self.cx.look(|view| view.nodes.listed_at));
+        let mut moments = [node.back_at, listed_at, Some(dispatcher.started())].into_iter().flatten();
+        if !moments.all(|at| dispatcher.has_settled(at)) {
             return Err(Problem::Confirming);
         }
         let (cloud, mut causes) = (self.cx.cloud(secret).await?, Vec::new());
         for machine in machines {
-            causes.push(match cloud.power(machine).await? {
-                Some(Power::Off) => format!("machine {machine} is powered off"),
-                Some(power) => return Err(Problem::MachineAlive { machine: machine.clone(), power }),
-                // In the wrong account or region every machine is gone, and so is every disk.
-                None if cloud.disk(disk).await?.is_none() => return Err(Problem::DiskGone(disk.clone())),
-                None => format!("machine {machine} no longer exists"),
-            });
+            causes.push(self.death_of(machine, machines, disks, &cloud).await?);
+        }
+        // The watch of CSINodes may have yet to tell of the node's new machine.
+        let csi_node = self.cx.kube.fetch::<CsiNode>(&node.metadata.key()).await?;
+        let present = Host::of(&*self.cx.provider, node, csi_node.as_ref()).machine;
+        if let Some(machine) = present.ok().filter(|machine| !machines.contains(machine)) {
+            causes.push(self.death_of(&machine, machines, disks, &cloud).await?);
         }
         Ok(causes.join(", and "))
     }
 
-    async fn admit(&self) -> Result<tokio::sync::MutexGuard<'_, ()>, Problem> {
-        let (admitted, most) = (self.admission.lock().await, self.cx.settings.failover_max_nodes);
-        let in_hand = self
-            .cx
-            .look(|view| view.ailing_nodes().filter(|node| decide::is_being_evacuated(view, node)).count());
-        if in_hand < most { Ok(admitted) } else { Err(Problem::FailoverCapped(most)) }
+    async fn death_of(
+        &self,
+        machine: &MachineId,
+        examined: &BTreeSet<MachineId>,
+        disks: &[DiskId],
+        cloud: &Cloud,
+    ) -> Result<String, Problem> {
+        match cloud.power(machine).await? {
+            Some(Power::Off) => return Ok(format!("machine {machine} is powered off")),
+            Some(power) => return Err(Problem::MachineAlive { machine: machine.clone(), power }),
+            None => {}
+        }
+        // In the wrong account or region every machine is gone, and so is every disk.
+        for id in disks {
+            let Some(disk) = cloud.disk(id).await? else { continue };
+            // A machine's ID may be a guess from its node's name, and the true machine still has the disk.
+            let is_unknown = |holder: &MachineId| {
+                !examined.contains(holder)
+                    && self.cx.look(|view| view.hosts.nodes_on(holder).next().is_none())
+            };
+            return match disk.attachments.into_iter().find(|held| is_unknown(&held.machine)) {
+                Some(held) => Err(Problem::HeldElsewhere {
+                    disk: disk.id,
+                    machine: held.machine,
+                    why: Holder::Outsider,
+                }),
+                None => Ok(format!("machine {machine} no longer exists")),
+            };
+        }
+        Err(disks.first().cloned().map_or(Problem::Outdated, Problem::DiskGone))
     }
 
     /// It applies to the version that was seen not ready before the cloud was asked, and to no later one.
@@ -143,7 +172,8 @@ impl Failover {
         let mut taints = self.fresh(node).await?.taints().to_vec();
         let since = k8s_openapi::apimachinery::pkg::apis::meta::v1::Time(self.cx.env.clock.now());
         taints.push(json!({"key": names::OUT_OF_SERVICE, "value": names::OUR_TAINT, "effect": "NoExecute", "timeAdded": since}));
-        let record = FailedOver { driver: self.cx.report.driver.into(), cause: cause.into() };
+        let off = !self.cx.provider.has_gate();
+        let record = FailedOver { driver: self.cx.report.driver.into(), cause: cause.into(), off };
         self.write(node, taints, Some(records::encode(&record))).await?;
         let message = format!(
             "The node is not ready and {cause}, so it is tainted out of service. Its pods and volumes move"
@@ -154,17 +184,24 @@ impl Failover {
     async fn lift(&self, node: &Node) -> Result<Option<Success>, Problem> {
         let report = self.fresh(node).await?;
         // A pod that tolerates the taint keeps its volumes, which kubelet then reports in use again.
-        let is_unfinished = self.cx.look(|view| {
-            view.every_attachment_on(node.name()).any(|one| {
+        let unfinished = self.cx.look(|view| {
+            let unfinished = view.every_attachment_on(node.name()).find(|one| {
                 let source = view.volume_of(one).and_then(|pv| pv.spec.csi.as_ref());
                 one.metadata.is_deleting()
                     || source.is_some_and(|csi| {
                         report.handles_in_use(&csi.driver).all(|used| csi.volume_handle != used)
                     })
-            })
+            });
+            unfinished.map(|one| one.name().to_owned())
         });
-        if is_unfinished && node.has_our_taint() {
-            return Err(Problem::Evacuating);
+        if node.has_our_taint() {
+            if let Some(attachment) = unfinished {
+                return Err(Problem::Evacuating(attachment));
+            }
+            // Kubelet goes on reporting a volume for a while after its attachment was deleted.
+            for kept in self.cx.look(|view| Vec::from_iter(view.every_attachment_on(node.name()).cloned())) {
+                self.cx.kube.confirm(&*kept).await?;
+            }
         }
         let is_ours =
             |taint: &&Value| taint["key"] == names::OUT_OF_SERVICE && taint["value"] == names::OUR_TAINT;
@@ -183,8 +220,11 @@ impl Failover {
     }
 
     async fn write(&self, node: &Node, taints: Vec<Value>, record: Option<String>) -> Result<(), Problem> {
-        let patch =
-            json!({"metadata": {"annotations": {records::FAILOVER: record}}, "spec": {"taints": taints}});
-        self.cx.kube.patch(node, Part::Object, patch).await
+        let labels = json!({names::FAILED_OVER: record.is_some().then_some("true")});
+        let metadata = json!({"labels": labels, "annotations": {records::FAILOVER: record}});
+        self.cx
+            .kube
+            .patch(node, Part::Object, json!({"metadata": metadata, "spec": {"taints": taints}}))
+            .await
     }
 }

@@ -1,5 +1,7 @@
 //! The pods of a node that is being failed over. No other job looks at pods.
 
+use std::time::Duration;
+
 use k8s_openapi::api::core::v1::Pod;
 use kube::{
     Api, ResourceExt,
@@ -8,23 +10,30 @@ use kube::{
 
 use super::Failover;
 use crate::{
-    inspect::pods::{claims_of, key_of},
     kube_api::timely,
-    objects::{Node, Object},
+    objects::{
+        Node, Object,
+        pod::{claims_of, key_of},
+    },
     problem::Problem,
     report::Reason,
 };
 
+/// Kubernetes evicts a moment after the taint. A list made sooner finds nothing to do, and costs a whole backoff.
+const EVICTION_TIME: Duration = Duration::from_millis(250);
+
 impl Failover {
-    pub(super) async fn pods_on(&self, node: &Node) -> Result<Vec<Pod>, Problem> {
-        let params = ListParams::default().fields(&format!("spec.nodeName={}", node.name()));
+    pub(super) async fn pods_on(&self, node: &Node, params: ListParams) -> Result<Vec<Pod>, Problem> {
+        let params = params.fields(&format!("spec.nodeName={}", node.name()));
         Ok(timely(Api::<Pod>::all(self.cx.kube.client.clone()).list(&params)).await?.items)
     }
 
     /// Removes the pods with claims that Kubernetes has evicted, and that no kubelet is left to end. Its own collector
     /// would, but only every 20 s, and so does it alone if we lack the right.
     pub(super) async fn finish_evictions(&self, node: &Node) -> Result<(), Problem> {
-        let pods = match self.pods_on(node).await {
+        tokio::time::sleep(EVICTION_TIME).await;
+        // From the API server's cache, since this is repeated. An eviction is never taken back.
+        let pods = match self.pods_on(node, ListParams::default().match_any()).await {
             Err(Problem::Api(error)) if matches!(error.code, Some(403 | 404)) => return Ok(()),
             pods => pods?,
         };
@@ -49,7 +58,7 @@ impl Failover {
                 Ok(_) => self.cx.report.note(
                     &node.subject(),
                     Reason::PodRemoved,
-                    &format!("Removed pod {key}, which was evicted and cannot be running"),
+                    &format!("Removed pod {key}, which was evicted and can no longer write"),
                 ),
             }
         }
