@@ -16,10 +16,10 @@ pub(crate) const MODIFY_SECRET: [&str; 2] = [
     "volume.kubernetes.io/controller-modify-secret-name",
     "volume.kubernetes.io/controller-modify-secret-namespace",
 ];
-pub(crate) const ZONE: &str = "topology.kubernetes.io/zone";
+pub(crate) const ZONE: &str = hawser_provider::ZONE_LABEL;
 pub(crate) const REGION: &str = "topology.kubernetes.io/region";
 /// On an in-tree volume. The older one wins, as it does in Kubernetes.
-pub(crate) const ZONE_LABELS: [&str; 2] = ["failure-domain.beta.kubernetes.io/zone", ZONE];
+pub(crate) const ZONE_LABELS: [&str; 2] = [hawser_provider::BETA_ZONE_LABEL, ZONE];
 pub(crate) const ZONE_SEPARATOR: &str = "__";
 pub(crate) const NODE_ID: &str = "csi.alpha.kubernetes.io/node-id";
 /// An operator puts it on an attachment.

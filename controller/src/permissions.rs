@@ -9,7 +9,6 @@ use kube::{Api, Client, api::PostParams};
 
 use crate::{
     Settings,
-    inspect::InspectError,
     kube_api::{ApiError, timely},
     names::DriverNames,
 };
@@ -24,15 +23,6 @@ pub struct Right {
     pub verbs: &'static [&'static str],
     pub name: Option<String>,
     pub namespace: Option<String>,
-}
-
-/// Those of `rights` that a ServiceAccount lacks, given its namespace and name, or else that the caller does.
-pub async fn lacking_rights(
-    client: &Client,
-    account: Option<(&str, &str)>,
-    rights: &[Right],
-) -> Result<Vec<String>, InspectError> {
-    Ok(missing(client, account, rights).await?)
 }
 
 /// Each as a verb and a resource.

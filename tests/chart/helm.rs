@@ -85,7 +85,14 @@ pub(crate) fn everything_with(changes: Value) -> Value {
     }
     json_patch::merge(
         &mut values["controller"],
-        &json!({"clusterId": "prod", "sidecarNamespaces": ["a", "b"]}),
+        &json!({
+            "clusterId": "prod",
+            "sidecarNamespaces": ["a", "b"],
+            "awaitUpgrade": true,
+            "failover": {"enabled": true, "fenceAfter": "2m", "holdForcedDetach": true},
+            "holdFor": "7d",
+            "copyLabels": ["team", "example.com/cost-centre"],
+        }),
     );
     json_patch::merge(&mut values, &changes);
     values

@@ -20,6 +20,6 @@ mod resize;
 mod secrets;
 mod start_up;
 mod support;
-mod upgrade;
 mod trash;
+mod upgrade;
 mod vendors;

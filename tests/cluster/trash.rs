@@ -66,7 +66,16 @@ async fn a_deleted_claim_comes_back_with_its_disk_until_its_period_is_over() -> 
     );
     let period = time(&listed["data"]["expires"])?.duration_since(time(&listed["data"]["since"])?);
     assert_eq!(period.as_hours(), 7 * 24);
-    refused(cluster, "restore pvc/data -n shop", "\"shop\" not found").await?;
+    refused(cluster, "restore pvc/data -n shop", "namespace shop does not exist").await?;
+    for (args, code, words) in [
+        (&["why", &format!("pv/{}", data.name_any())][..], 3, "its disk is held until"),
+        (&["audit", "--stuck-after=0s"], 0, "released by pvc/shop/data; held until"),
+        (&["uninstall", "--dry-run"], 0, "Held volumes no longer expire: 3"),
+        (&["uninstall", "--dry-run"], 0, &format!("pv/{} is held but deleted", cache.name_any())),
+    ] {
+        let outcome = cluster.operator(args)?.run().await?.exited(code)?;
+        assert!(outcome.stdout.contains(words), "{outcome}");
+    }
 
     // Neither a claim of the same name nor one that asks for the volume gets it.
     let asking = claim("asking", "kept").with("spec.volumeName", data.name_any());

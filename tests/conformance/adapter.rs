@@ -223,6 +223,9 @@ pub(crate) trait Tunes: Adapter {
 
 /// A cloud that knows whether its machines run.
 pub(crate) trait PowersOff: Attaches {
+    /// Whether a machine that the cloud does not show is surely not running.
+    const ABSENT_IS_GONE: bool = true;
+
     /// At once. Its disks stay attached. `Asleep` and `Uncertain` are any of the cloud's states that count as such.
     fn set_power(&self, machine: &str, power: Power);
 }

@@ -5,7 +5,7 @@ use hawser_provider::PUBLISHED_SIZE;
 use serde::{Serialize, de::IgnoredAny};
 use serde_json::{Value, json};
 
-use super::{HeldState, InspectError, Inspector, Lens};
+use super::{Held, HeldState, InspectError, Inspector, Lens};
 use crate::{
     jobs::{attachment::is_vouched_for, provision::has_its_volume},
     kube_api::{self, ApiError, Built, Part},
@@ -92,7 +92,14 @@ impl Inspector {
         let tainted = self.cache.ailing_nodes().filter(is_its).map(|node| {
 format!("Node {0} keeps Hawser's taint. Once it is back, run: kubectl taint node {0} {OUT_OF_SERVICE}-", node.name())
 });
-        held.into_iter().chain(tainted).collect()
+        let deleted = self.lens(driver).into_iter().flat_map(|lens| {
+let deleted = lens.volumes().filter(move |pv| pv.metadata.is_deleting() && Held::of(pv, lens.driver()).is_some());
+deleted.filter_map(move |pv| {
+let (disk, _) = lens.view.disk_of(pv).ok()?;
+Some(format!("{} is held but deleted. Another controller lets it go and keeps disk {disk}, so restore it first if it is needed", pv.subject()))
+})
+});
+        held.into_iter().chain(deleted).chain(tainted).collect()
     }
 
     /// The finalizers of Hawser's that guard nothing any more, and what would go stale without it.

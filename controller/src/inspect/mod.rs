@@ -33,7 +33,7 @@ pub use self::{
 use crate::{cache::Cache, controller::default_cluster_id, kube_api::ApiError, tasks::TaskScope};
 pub use crate::{
     lease::StandDown,
-    permissions::{Right, lacking_rights, rights_of_controller},
+    permissions::{Right, rights_of_controller},
     report::printable,
 };
 
@@ -66,6 +66,15 @@ impl From<kube::Error> for InspectError {
     fn from(error: kube::Error) -> Self {
         ApiError::from(error).into()
     }
+}
+
+/// Those of `rights` that a ServiceAccount lacks, given its namespace and name, or else that the caller does.
+pub async fn lacking_rights(
+    client: &Client,
+    account: Option<(&str, &str)>,
+    rights: &[Right],
+) -> Result<Vec<String>, InspectError> {
+    Ok(crate::permissions::missing(client, account, rights).await?)
 }
 
 /// A driver to look at.

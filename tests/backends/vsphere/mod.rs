@@ -115,7 +115,10 @@ async fn vms_tags_and_snapshots_are_read(vcsim: &Vcsim) -> Result<()> {
     };
     assert_eq!((machine.slots, &machine.attachments[0].disk), (Some(60), &held));
     assert_eq!(machine.attachments[0].device, Some(Device::new("6000c291111122223333444444444444")));
-    assert_eq!(attacher.power(CALL, &machines).await?, [Presence::Present(Power::Running), Presence::Absent]);
+    assert_eq!(
+        attacher.power(CALL, &machines).await?,
+        [Power::Running, Power::Uncertain].map(Presence::Present)
+    );
     let surveyed =
         account.survey(CALL, slice::from_ref(&held)).await?.remove(0).known()?.context("no disk")?;
     assert_eq!(surveyed.attachments, machine.attachments);

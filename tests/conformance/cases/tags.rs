@@ -1,6 +1,11 @@
 //! Labels as each cloud's tags.
 
-use hawser_controller::{Reason::VolumeTagged, check_copied_labels};
+use hawser_controller::{
+    Reason::{VolumeTagFailed, VolumeTagged},
+    check_copied_labels,
+    inspect::Target,
+};
+use hawser_mock_cloud::faults::{Effect, Fault};
 use serde_json::json;
 
 use crate::{adapter::Tags, world::World};
@@ -31,6 +36,17 @@ pub(super) async fn chosen_labels_follow_the_claim_and_other_tags_stay<C: Tags>(
     world.label(&old.claim, json!({LABELS[0]: "green", LABELS[1]: null}));
     world.event("old", VolumeTagged, &["green"]).await;
     assert_eq!(world.cloud.tags_of(&old.handle), with(&[(&team, "green")]));
+
+    let denial = world.cloud.add_fault(Fault::on_every_action(Effect::Deny));
+    world.label(&old.claim, json!({LABELS[0]: "grey"}));
+    world.event("old", VolumeTagFailed, &[]).await;
+    let target = Target::Volume(old.name.clone());
+    let notes = world.inspector(C::outline()).await.why(&target).await.unwrap().notes;
+    assert!(
+        notes.iter().any(|note| note.contains("yet to confirm the tags of pvc/default/old")),
+        "{notes:?}"
+    );
+    denial.remove();
 
     let claim = world.claim_on("new", &node);
     world.label(&claim, json!({LABELS[0]: "red"}));

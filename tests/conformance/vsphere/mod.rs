@@ -181,6 +181,8 @@ impl Attaches for VCenter {
 }
 
 impl PowersOff for VCenter {
+    const ABSENT_IS_GONE: bool = false;
+
     fn set_power(&self, machine: &str, power: Power) {
         let shown = match power {
             Power::Running => vcenter::Power::On,

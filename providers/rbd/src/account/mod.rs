@@ -67,10 +67,6 @@ async fn examine(client: &Client<'_>, id: DiskId, located: &Located) -> Result<O
     Ok(Some(Disk { id, size, state, reachable_from: Vec::new(), attachments: Vec::new() }))
 }
 
-fn presence<T>(read: Result<Option<T>, Error>) -> Presence<T> {
-    read.map_or_else(Presence::Unknown, |found| found.map_or(Presence::Absent, Presence::Present))
-}
-
 #[async_trait]
 impl Account for RbdAccount {
     fn id(&self) -> &AccountId {
@@ -94,14 +90,14 @@ impl Account for RbdAccount {
     }
 
     async fn disks(&self, call: Call<'_>, ids: &[DiskId]) -> Reading<Disk> {
-        Ok(join_all(ids.iter().map(|id| self.disk(call, id))).await.into_iter().map(presence).collect())
+        Ok(join_all(ids.iter().map(|id| self.disk(call, id))).await.into_iter().map(Presence::from).collect())
     }
 
     /// To one who only looks, a record in the journal is no disk.
     async fn survey(&self, call: Call<'_>, ids: &[DiskId]) -> Reading<Disk> {
         let disks = join_all(ids.iter().map(|id| self.disk(call, id))).await.into_iter();
         let has_image = |disk: &Disk| disk.state != DiskState::Failed || disk.size > Size::default();
-        Ok(disks.map(|read| presence(read.map(|disk| disk.filter(has_image)))).collect())
+        Ok(disks.map(|read| Presence::from(read.map(|disk| disk.filter(has_image)))).collect())
     }
 
     async fn delete(&self, call: Call<'_>, disk: &DiskId) -> Result<Reply, Error> {

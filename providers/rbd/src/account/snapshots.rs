@@ -5,13 +5,14 @@ use std::collections::BTreeMap;
 use async_trait::async_trait;
 use futures::future::join_all;
 use hawser_provider::{
-    Call, Error, Reading, Reply, Size, Snapshot, SnapshotId, SnapshotSpec, SnapshotState, Snapshotter,
+    Call, Error, Presence, Reading, Reply, Size, Snapshot, SnapshotId, SnapshotSpec, SnapshotState,
+    Snapshotter,
 };
 
 use super::{
     RbdAccount,
     create::{branch, hidden, mark, reserving},
-    delete, lineage, presence,
+    delete, lineage,
 };
 use crate::{
     ceph::{Client, Kind, Located, Optional, Reservation},
@@ -68,7 +69,11 @@ impl Snapshotter for RbdAccount {
     }
 
     async fn snapshots(&self, call: Call<'_>, ids: &[SnapshotId]) -> Reading<Snapshot> {
-        Ok(join_all(ids.iter().map(|id| self.snapshot(call, id))).await.into_iter().map(presence).collect())
+        Ok(join_all(ids.iter().map(|id| self.snapshot(call, id)))
+            .await
+            .into_iter()
+            .map(Presence::from)
+            .collect())
     }
 
     async fn delete_snapshot(&self, call: Call<'_>, id: &SnapshotId) -> Result<Reply, Error> {

@@ -58,7 +58,10 @@ impl Cns {
     }
 
     pub(super) async fn read_power(&self, call: Call<'_>, ids: &[MachineId]) -> Vec<Presence<Power>> {
-        let presence = |found: Found<'_>| Presence::from(found.map(|found| found.map(|(_, vm)| vm.power)));
+        // A running VM is missing too if it is hidden from our user, or its host was taken out of the inventory.
+        let presence = |found: Found<'_>| {
+            Presence::from(found.map(|found| Some(found.map_or(Power::Uncertain, |(_, vm)| vm.power))))
+        };
         self.vms(call, ids).await.into_iter().map(presence).collect()
     }
 
