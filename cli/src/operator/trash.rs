@@ -39,13 +39,6 @@ pub(crate) struct ListArgs {
 
 #[derive(clap::Args)]
 #[group(skip)]
-pub(crate) struct ListArgs {
-    #[command(flatten)]
-    session: session::Args,
-}
-
-#[derive(clap::Args)]
-#[group(skip)]
 pub(crate) struct RestoreArgs {
     /// pvc/NAME for the claim that was deleted, or pv/NAME
     #[arg(value_name = "KIND/NAME", required = true, num_args = 1..=2)]
