@@ -222,7 +222,11 @@ fn differences(sidecar: &Invocation<'_>, role: &str, driver: &Driver) -> Vec<Str
     let (name, mut texts) = (&sidecar.container.name, Vec::new());
     for (flag, usual) in [("volume-name-prefix", "pvc"), ("snapshot-name-prefix", "snapshot")] {
         texts.extend(sidecar.flag(flag).filter(|prefix| *prefix != usual).map(|prefix| {
-            format!("its {name} has --{flag}={prefix}, but Hawser's names begin with {usual}, and it adopts no half-made one under another. Upgrade while none is being made")
+            format!(
+                "its {name} has --{flag}={prefix}, but Hawser's names begin with {usual}, \
+                and it adopts no half-made one under another. Upgrade while none is \
+                being made"
+            )
         }));
     }
     let default = sidecar.flag("default-fstype").filter(|_| role == PROVISIONER);
@@ -230,7 +234,10 @@ fn differences(sidecar: &Invocation<'_>, role: &str, driver: &Driver) -> Vec<Str
         texts.push(format!("its {name} has --default-fstype={default}. Give each class csi.storage.k8s.io/fstype to keep that"));
     }
     if sidecar.is_on("enable-capacity") {
-        texts.push(format!("its {name} publishes storage capacity, and Hawser does not. Set storageCapacity to false in the CSIDriver, or no new pod is scheduled"));
+        texts.push(format!(
+            "its {name} publishes storage capacity, and Hawser does not. Set \
+            storageCapacity to false in the CSIDriver, or no new pod is scheduled"
+        ));
     }
     if sidecar.is_on("enable-volume-group-snapshots") {
         texts.push(format!(

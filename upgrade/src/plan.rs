@@ -64,7 +64,8 @@ impl Plan {
     fn judge_controller(&mut self, vendor: &Vendor, outline: &Outline) {
         let Fitness { blockers, warnings, .. } = &mut self.fitness;
         if self.leadership.acting == Actor::Both {
-            let text = "Hawser and the vendor's controller both act. Stop Hawser, and add the vendor's namespace to controller.sidecarNamespaces";
+            let text = "Hawser and the vendor's controller both act. Stop Hawser, and add the \
+                vendor's namespace to controller.sidecarNamespaces";
             blockers.push(Remark::new(self.driver, text));
         }
         let doubt = doubt_about(&self.leadership, self.controller.as_ref());
@@ -74,7 +75,9 @@ impl Plan {
         }
         let Some(controller) = &self.controller else {
             if self.leadership.acting == Actor::Vendor {
-                let text = "its controller is no workload of this cluster, so the platform runs it, as AKS and GKE do. Turn the platform's driver off, as the upgrade guide describes";
+                let text = "its controller is no workload of this cluster, so the platform runs it, \
+                    as AKS and GKE do. Turn the platform's driver off, as the upgrade guide \
+                    describes";
                 blockers.push(Remark::new(self.driver, text));
             }
             return;
@@ -151,8 +154,12 @@ pub(crate) fn doubt_about(leadership: &Leadership, controller: Option<&VendorCon
         ));
     }
     (controller.is_stopped && controller.record.is_none() && !held.is_empty()).then(|| {
-format!("{} is stopped, yet its leases are held. Wait for them to expire. If they do not, the platform runs the controller", controller.workload)
-})
+        format!(
+            "{} is stopped, yet its leases are held. Wait for them to expire. If they \
+            do not, the platform runs the controller",
+            controller.workload
+        )
+    })
 }
 
 /// Whether a controller of Hawser's is told to serve the provider.

@@ -148,12 +148,19 @@ impl Carrier<'_> {
                     ));
                 }
                 match self.driver.source_of(&file) {
-                    Some(Mounted::Secret { name, key } | Mounted::ConfigMap { name, key }) if self.fits(&file, source) => {
+                    Some(Mounted::Secret { name, key } | Mounted::ConfigMap { name, key })
+                        if self.fits(&file, source) =>
+                    {
                         self.set_config(source, json!({"name": name, "key": key}));
                     }
-                    Some(Mounted::Host(path)) if !host_path.is_empty() => self.set_config(host_path, json!(path)),
+                    Some(Mounted::Host(path)) if !host_path.is_empty() => {
+                        self.set_config(host_path, json!(path))
+                    }
                     None if !is_named => {}
-                    _ => self.lost.push(format!("it reads {file} from where the chart cannot. Copy that, and name the copy in {source}")),
+                    _ => self.lost.push(format!(
+                        "it reads {file} from where the chart cannot. Copy that, and name the \
+                        copy in {source}"
+                    )),
                 }
             }
             Setting::PreferredSecret { flags, usual, source } => {
@@ -163,7 +170,9 @@ impl Carrier<'_> {
                 let provider = self.vendor.configured_under.unwrap_or(self.vendor.provider);
                 if !namespace.is_empty() && !name.is_empty() {
                     self.lost.push(format!(
-                        "it prefers the Secret {namespace}/{name} to its file. If that exists, name it, or a copy in Hawser's namespace, in providers.{provider}.{source}"
+                        "it prefers the Secret {namespace}/{name} to its file. If that exists, \
+                            name it, or a copy in Hawser's namespace, in \
+                            providers.{provider}.{source}"
                     ));
                 }
             }

@@ -41,7 +41,10 @@ pub(super) async fn run(args: Args) -> Result<Exit> {
     let report = Plans::make(&session).await?;
     let (mut findings, mut values) = (Page::default(), Page::default());
     report.draw(&mut findings);
+    let place = report.plans.iter().find_map(|plan| plan.namespace.as_ref());
+    let place = place.map(|namespace| format!(", for a release in {namespace}")).unwrap_or_default();
     if args.values {
+        findings.paragraph().line(format!("The values keep today's behaviour{place}."));
         session.spinner.clear();
         eprint!("{}", findings.text());
         if session.is_json() {
@@ -51,8 +54,6 @@ pub(super) async fn run(args: Args) -> Result<Exit> {
         }
         values.print()?;
     } else {
-        let place = report.plans.iter().find_map(|plan| plan.namespace.as_ref());
-        let place = place.map(|namespace| format!(", for a release in {namespace}")).unwrap_or_default();
         findings
             .paragraph()
             .line(format!("Helm values that keep today's behaviour{place}:"))

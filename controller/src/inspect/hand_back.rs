@@ -1,5 +1,7 @@
 //! What has to end, and what has to go, before another controller has a driver to itself.
 
+use std::sync::Arc;
+
 use futures::{StreamExt, TryStreamExt, stream};
 use hawser_provider::PUBLISHED_SIZE;
 use serde::{Serialize, de::IgnoredAny};
@@ -10,7 +12,7 @@ use crate::{
     jobs::{attachment::is_vouched_for, provision::has_its_volume},
     kube_api::{self, ApiError, Built, Part},
     names::OUT_OF_SERVICE,
-    objects::{Claim, Node, Object, VolumeAttachment},
+    objects::{Claim, Node, Object, PersistentVolume, VolumeAttachment},
     records::{self, FailedOver},
 };
 
@@ -79,27 +81,7 @@ impl Inspector {
 
     /// What only a running Hawser would end, and no other controller is hindered by. Each says what to do.
     pub fn left_standing(&self, driver: &str) -> Vec<String> {
-        let held = self
-            .held()
-            .iter()
-            .filter(|held| held.driver == driver && held.state != HeldState::Deleting)
-            .count();
-        let held = (held > 0).then(|| format!("Held volumes no longer expire: {held} of them. See hawser trash list, and set the policy Delete on those that may go"));
-        let is_its = |node: &&std::sync::Arc<Node>| {
-            let record = records::decode::<FailedOver>(&node.metadata, records::FAILOVER);
-            node.has_our_taint() && matches!(record, Ok(Some(record)) if record.driver == driver)
-        };
-        let tainted = self.cache.ailing_nodes().filter(is_its).map(|node| {
-format!("Node {0} keeps Hawser's taint. Once it is back, run: kubectl taint node {0} {OUT_OF_SERVICE}-", node.name())
-});
-        let deleted = self.lens(driver).into_iter().flat_map(|lens| {
-let deleted = lens.volumes().filter(move |pv| pv.metadata.is_deleting() && Held::of(pv, lens.driver()).is_some());
-deleted.filter_map(move |pv| {
-let (disk, _) = lens.view.disk_of(pv).ok()?;
-Some(format!("{} is held but deleted. Another controller lets it go and keeps disk {disk}, so restore it first if it is needed", pv.subject()))
-})
-});
-        held.into_iter().chain(deleted).chain(tainted).collect()
+        self.lens(driver).map(|lens| [held_volumes(lens), tainted_nodes(lens)].concat()).unwrap_or_default()
     }
 
     /// The finalizers of Hawser's that guard nothing any more, and what would go stale without it.
@@ -160,6 +142,35 @@ Some(format!("{} is held but deleted. Another controller lets it go and keeps di
         }
         Err(ApiError::unanswered("Hawser's marks keep coming back. Is it still acting?").into())
     }
+}
+
+fn held_volumes(lens: Lens<'_>) -> Vec<String> {
+    let is_held = |pv: &&Arc<PersistentVolume>| {
+        Held::of(pv, lens.driver()).is_some_and(|held| held.state != HeldState::Deleting)
+    };
+    let held = Vec::from_iter(lens.volumes().filter(is_held));
+    let advice = "See hawser trash list, and set the policy Delete on those that may go";
+    let summary = format!("Held volumes no longer expire: {} of them. {advice}", held.len());
+    let deleted = held.iter().filter(|pv| pv.metadata.is_deleting()).filter_map(|pv| {
+        let (volume, (disk, _)) = (pv.subject(), lens.view.disk_of(pv).ok()?);
+        Some(format!(
+            "{volume} is held but deleted. Another controller lets it go and keeps disk {disk}, so \
+             restore it first if it is needed"
+        ))
+    });
+    (!held.is_empty()).then_some(summary).into_iter().chain(deleted).collect()
+}
+
+fn tainted_nodes(lens: Lens<'_>) -> Vec<String> {
+    let is_its = |node: &&Arc<Node>| {
+        let record = records::decode::<FailedOver>(&node.metadata, records::FAILOVER);
+        node.has_our_taint() && matches!(record, Ok(Some(record)) if record.driver == lens.driver())
+    };
+    let describe = |name| {
+        let command = format!("kubectl taint node {name} {OUT_OF_SERVICE}-");
+        format!("Node {name} keeps Hawser's taint. Once it is back, run: {command}")
+    };
+    lens.view.ailing_nodes().filter(is_its).map(|node| describe(node.name())).collect()
 }
 
 fn guarded_claims(lens: Lens<'_>) -> impl Iterator<Item = &Claim> {

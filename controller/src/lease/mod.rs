@@ -139,7 +139,8 @@ impl Elector {
             Setback::Held { holder, .. } if is_replica(holder) => (lasted > self.duration * 2)
                 .then_some("That is another Hawser: stop it, or give both the same --lease-namespace"),
             Setback::Held { .. } => Some(
-                "Stop the vendor's controller, as hawser upgrade apply does; if the lease is not one of its own, delete it and set --sidecar-namespaces",
+                "Stop the vendor's controller, as hawser upgrade apply does; if the lease \
+                    is not one of its own, delete it and set --sidecar-namespaces",
             ),
             Setback::StoodDown => Some("Run hawser upgrade apply when it is to act"),
             Setback::Api(_) | Setback::Lapsed => None,
