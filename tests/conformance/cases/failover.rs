@@ -37,7 +37,8 @@ pub(super) async fn c18_only_a_machine_that_is_off_loses_its_volumes<C: PowersOf
     let volumes = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]);
     let spec = json!({"nodeName": "a", "containers": [{"name": "app"}], "volumes": volumes});
     world.api.create(Kind::Pod, json!({"metadata": {"name": "app"}, "spec": spec})).unwrap();
-    assert!(why(&world).await.contains("may still write"));
+    world.cloud.set_power(&node.machine, Power::Running);
+    assert!(why(&world).await.contains("is running and may still write"));
 
     world.cloud.set_power(&node.machine, Power::Off);
     world.event("a", NodeFailedOver, &["powered off"]).await;
