@@ -31,7 +31,13 @@ fn data_follows_its_pod_through_a_rolling_upgrade_on_azure() -> Result<()> {
         async || Azure::start(config).await,
         json!({}),
         async |cluster| {
-            let apps = write_move_and_read(cluster, rolling::upgrade_under_load(cluster, "node-b")).await?;
+            let apps = write_on_a(cluster).await?;
+            let moved = async {
+                move_to_b(cluster, &apps).await?;
+                // With one node, the only replica that runs could never be replaced.
+                cluster.kubectl(&["uncordon", "node-a"]).await
+            };
+            tokio::try_join!(moved, rolling::upgrade_under_load(cluster, "node-b"))?;
             delete(cluster, apps).await
         },
     )
@@ -44,7 +50,9 @@ fn data_follows_its_pod_off_a_dead_node_on_gce() -> Result<()> {
         async || Gce::start(config).await,
         json!({"controller": {"failover": {"enabled": true}}}),
         async |cluster| {
-            let [mut ext4, mut xfs] = write_move_and_read(cluster, async { Ok(()) }).await?;
+            let apps = write_on_a(cluster).await?;
+            move_to_b(cluster, &apps).await?;
+            let [mut ext4, mut xfs] = apps;
             let raw = App::start(cluster, Format::Raw, "node-b").await?;
             for app in [&mut ext4, &mut xfs] {
                 app.write().await?;
@@ -61,11 +69,8 @@ fn data_follows_its_pod_off_a_dead_node_on_gce() -> Result<()> {
     )
 }
 
-/// With two disks on a machine, the plugin has to tell them apart. `meanwhile` runs during the move.
-async fn write_move_and_read<C: RealCloud>(
-    cluster: &Cluster<C>,
-    meanwhile: impl Future<Output = Result<()>>,
-) -> Result<[App<'_, C>; 2]> {
+/// With two disks on a machine, the plugin has to tell them apart.
+async fn write_on_a<C: RealCloud>(cluster: &Cluster<C>) -> Result<[App<'_, C>; 2]> {
     tokio::try_join!(cluster.add_node("node-a"), cluster.add_node("node-b"))?;
     tokio::try_join!(cluster.wait_for_plugin("node-a"), cluster.wait_for_plugin("node-b"))?;
     cluster.kubectl(&["cordon", "node-b"]).await?;
@@ -75,9 +80,12 @@ async fn write_move_and_read<C: RealCloud>(
     )?;
 
     cluster.kubectl(&["uncordon", "node-b"]).await?;
-    tokio::try_join!(drain(cluster, "node-a"), meanwhile)?;
-    tokio::try_join!(ext4.check_on("node-b"), xfs.check_on("node-b"))?;
     Ok([ext4, xfs])
+}
+
+async fn move_to_b<C: RealCloud>(cluster: &Cluster<C>, apps: &[App<'_, C>]) -> Result<()> {
+    drain(cluster, "node-a").await?;
+    try_join_all(apps.iter().map(|app| app.check_on("node-b"))).await.map(drop)
 }
 
 async fn delete<C: RealCloud, const N: usize>(cluster: &Cluster<C>, apps: [App<'_, C>; N]) -> Result<()> {

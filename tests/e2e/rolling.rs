@@ -28,8 +28,8 @@ pub(crate) async fn upgrade_under_load<C: RealCloud>(cluster: &Cluster<C>, node:
             let (new, old): (Vec<_>, Vec<_>) =
                 all.iter().partition(|pod| pod.annotations().contains_key(REVISED));
             let ready = new.into_iter().filter(|pod| is_ready(pod)).count();
-            // Two plugins, and a controller on each node that is not cordoned.
-            ensure!(old.is_empty() && ready >= 3, "{} are old, and {ready} are new and ready", old.len());
+            // A plugin and a controller on each node.
+            ensure!(old.is_empty() && ready == 4, "{} are old, and {ready} are new and ready", old.len());
             Ok(())
         })
         .await?;
