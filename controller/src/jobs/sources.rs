@@ -35,7 +35,7 @@ impl Source for Claim {
     }
 
     fn is_ours(&self, view: View<'_>) -> Option<bool> {
-        Some(view.volumes.named(&self.spec.volume_name)?.is_served_by(view.driver.name))
+        Some(view.bound_volume(self)?.is_served_by(view.driver.name))
     }
 }
 

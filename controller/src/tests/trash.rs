@@ -99,3 +99,17 @@ async fn a_held_volume_gets_the_finalizer_that_it_lacks() {
     world.api.delete(Kind::Volume, &volume).unwrap();
     world.until_nothing_is_left().await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_clone_does_not_keep_a_claim_that_only_asks_for_a_held_volume() {
+    let (world, volume) = held().await;
+    world.api.create(Kind::Claim, claim("source").with(json!({"spec": {"volumeName": volume}}))).unwrap();
+    let source = json!({"kind": "PersistentVolumeClaim", "name": "source"});
+    let clone = claim("clone").with(json!({"metadata": {"uid": null}, "spec": {"dataSource": source}}));
+    world.api.create(Kind::Claim, clone).unwrap();
+    tokio::time::sleep(PERIOD / 2).await;
+    world.api.delete(Kind::Claim, "default/source").unwrap();
+    world
+        .until("the source to go", || world.api.get(Kind::Claim, "default/source").is_none().then_some(()))
+        .await;
+}
