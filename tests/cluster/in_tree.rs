@@ -1,4 +1,4 @@
-//! Volumes of the built-in plugins, under Kubernetes' own migration. One `hawser` serves every cloud at once.
+//! Volumes of the built-in plugins, under Kubernetes' own migration. One `hawser` serves AWS, Azure and GCE at once.
 
 use anyhow::{Context, Result, ensure};
 use hawser_local_cluster::rig::{Aws, Azure, Cloud, Disk, Gce};

@@ -1,6 +1,6 @@
 //! Real pods keep their data: the image, the chart, the controller and the node plugin on real kubelets.
 //!
-//! Run these with `make e2e`, as root. A cluster is costly, so each cloud has one and tells one story on it.
+//! Run these with `make e2e`, as root. A cluster is costly, so AWS, Azure and GCE each have one, for one story.
 
 mod app;
 mod aws;

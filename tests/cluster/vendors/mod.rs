@@ -1,4 +1,4 @@
-//! What each vendor's own controller would write, for the tests that run on every cloud.
+//! What each vendor's own controller would write, for the tests that run on several clouds.
 
 mod aws;
 mod azure;
@@ -64,7 +64,7 @@ pub(crate) trait Vendor: Quick {
     fn translated_labels(disk: &Disk) -> Value;
 }
 
-/// Makes a test of a generic function for each cloud.
+/// Makes a test of a generic function for each [`Vendor`]: AWS, Azure and GCE.
 macro_rules! on_every_cloud {
     ($test:ident) => {
         mod $test {

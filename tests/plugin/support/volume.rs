@@ -217,7 +217,7 @@ impl Volume {
         self.client().node_unpublish_volume(request).await.map(drop)
     }
 
-    pub(crate) fn stats_request(&self, pod: &str) -> NodeGetVolumeStatsRequest {
+    fn stats_request(&self, pod: &str) -> NodeGetVolumeStatsRequest {
         NodeGetVolumeStatsRequest { volume_id: self.handle.clone(), volume_path: text(&self.target(pod)) }
     }
 
