@@ -71,9 +71,6 @@ impl VendorController {
         let programs = programs(&pod);
         let sidecars = Vec::from_iter(programs.iter().filter(|program| role_of(program).is_some()));
         let sockets = BTreeSet::from_iter(sidecars.iter().flat_map(|sidecar| socket_volumes(sidecar)));
-        let is_escort = |program: &Invocation<'_>| {
-            ESCORTS.iter().any(|word| program.container.name.contains(word) || program.image().contains(word))
-        };
 
         let by_name = programs.iter().position(|it| vendor.containers.contains(&it.container.name.as_str()));
         let by_image =
@@ -170,10 +167,9 @@ impl VendorController {
         }
         for (position, program) in programs(&self.pod).iter().enumerate() {
             let name = &program.container.name;
-            let is_escort = ESCORTS.iter().any(|word| name.contains(word) || program.image().contains(word));
             match role_of(program) {
                 Some(role) => texts.extend(differences(program, role, driver)),
-                None if position != self.position && !is_escort && self.replaced.contains(name) => {
+                None if position != self.position && !is_escort(program) && self.replaced.contains(name) => {
                     texts.push(format!(
                         "its {name} needs the vendor's driver and stops with it. Hawser does not do its work"
                     ));
@@ -191,6 +187,10 @@ impl VendorController {
 
 pub(crate) fn has_a_sidecar(pod: &PodSpec) -> bool {
     programs(pod).iter().any(|program| role_of(program).is_some())
+}
+
+fn is_escort(program: &Invocation<'_>) -> bool {
+    ESCORTS.iter().any(|word| program.container.name.contains(word) || program.image().contains(word))
 }
 
 fn takes_a_lease(sidecar: &Invocation<'_>) -> bool {
