@@ -27,7 +27,7 @@ pub(crate) fn choice<T: ValueEnum>(text: &str) -> Result<T, String> {
     })
 }
 
-/// `:8080` means every IPv4 address, as it does for the sidecars.
+/// `:8080` means every IPv4 address, and `[::]:8080` every address.
 pub(crate) fn address(text: &str) -> Result<SocketAddr, String> {
     let text = text.trim();
     let whole = match text.split_once(':') {

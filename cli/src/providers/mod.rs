@@ -1,4 +1,4 @@
-//! The only place that knows which clouds there are.
+//! Which clouds there are, and how each is set up from its flags.
 
 #[cfg(feature = "aws")]
 mod aws;
