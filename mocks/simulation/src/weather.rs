@@ -22,7 +22,7 @@ pub(crate) enum Mishap {
     CrashAfter,
     /// The process dies with it on its way.
     CrashAndLandLate,
-    /// The process stops for longer than its lease, just as the request has taken effect.
+    /// The process stops for up to three lease durations, just as the request has taken effect.
     FreezeAfter,
 }
 

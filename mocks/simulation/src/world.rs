@@ -29,7 +29,7 @@ pub(crate) struct State {
     pub(crate) cluster: Cluster,
     pub(crate) checker: Checker,
     pub(crate) log: Log,
-    /// When a controller last sent a change, or a write other than to a lease.
+    /// When a process last sent a change, or a write other than to a lease or an event.
     pub(crate) last_activity: Instant,
     changes: UnboundedReceiver<Arc<Change>>,
     checked_version: usize,

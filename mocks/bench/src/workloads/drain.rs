@@ -23,8 +23,6 @@ const DISKS: usize = 100;
 const DRAINED: usize = 6;
 /// For a contender that has just begun to lead to fill its caches.
 const SETTLE: Duration = Duration::from_secs(5);
-const VM_UPDATES: [&str; 3] =
-    ["VirtualMachines.CreateOrUpdate", "VirtualMachines.Update", "VirtualMachines.AttachDetachDataDisks"];
 
 pub(super) async fn run(bench: &Bench) -> Result<Vec<Trial>> {
     bench.each::<Azure>(ClientLimit::BOTH, measure).await
@@ -56,14 +54,13 @@ async fn measure(bench: &Bench, contender: Contender<'_>) -> Result<Vec<Figure>>
     let since = |moment: Option<&Instant>| moment.map(|moment| *moment - began).context("no disk moved");
     let total = since(attached.last())?;
     let Delays { detach, attach, .. } = stage.cloud.arm().config().delays;
-    let is_update = |call: &&Call| VM_UPDATES.contains(&call.action.as_str());
     Ok(vec![
         Figure::seconds("total", total).target(Target::OfPeer(1.0)),
         Figure::new("over the floor", total.div_duration_f64(detach + attach), Unit::Times),
         Figure::seconds("median disk", since(attached.get(attached.len() / 2))?),
         Figure::seconds("all detached", since(detached.iter().max())?),
         Figure::count("cloud calls", calls.len()),
-        Figure::count("VM updates", calls.iter().filter(is_update).count()),
+        Figure::count("VM updates", calls.iter().filter(|call| Azure::may_attach(call)).count()),
         Figure::count("throttled calls", Azure::throttled(&calls)),
         Figure::new("CPU", after.cpu_seconds - before.cpu_seconds, Unit::Seconds),
         Figure::mebibytes("peak RSS", after.peak_rss),

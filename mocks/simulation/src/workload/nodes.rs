@@ -17,7 +17,7 @@ impl Workload {
         let is_taken =
             state.cloud.flavour.address_of(name).is_some_and(|id| state.checker.outsiders.contains(&id));
         // Its pods have to go first, since they would be in the wrong zone.
-        if is_taken || state.cluster.attachments.values().any(|one| one.node == name) {
+        if is_taken || state.cluster.attachments_on(name).next().is_some() {
             return None;
         }
         let zone = state.dice.one_of(ZONES);
@@ -78,7 +78,7 @@ impl Workload {
     /// Returns its zone.
     pub(super) fn retire(&mut self, name: &str, state: &mut State) -> Option<&'static str> {
         let node = self.kubernetes.unregister(name, state)?;
-        let attachments = state.cluster.attachments.values().filter(|one| one.node == name);
+        let attachments = state.cluster.attachments_on(name);
         state.checker.disturbed.extend(attachments.map(|one| one.uid.clone()));
         if state.cloud.flavour.reuses_addresses() || state.dice.chance(0.5) {
             state.cloud.terminate(&node.machine);
