@@ -1,6 +1,6 @@
 //! What Compute Engine's errors mean.
 
-use std::{error::Error as _, iter, time::Duration};
+use std::time::Duration;
 
 use google_cloud_compute_v1::model;
 use google_cloud_gax::error::rpc::{Status, StatusDetails};
@@ -12,6 +12,7 @@ use hawser_provider::{
     },
     Scope, redact,
 };
+use hawser_provider_common::http::root_cause;
 
 use super::wire::Failure;
 
@@ -36,8 +37,7 @@ pub(super) fn from_request(action: &Action, failure: &Failure) -> Error {
         }
         Failure::Broken(error) => {
             // The outer errors quote the URL, which differs between repeats.
-            let root = iter::successors(error.source(), |&cause| cause.source()).last();
-            let cause = tidy(&root.map_or_else(|| error.to_string(), ToString::to_string));
+            let cause = tidy(&root_cause(error));
             (Error::unavailable(format!("{name}: {cause}")), error.is_connect() || error.is_builder())
         }
         Failure::Garbled(why) => (Error::unavailable(format!("{name}: {why}")), false),
