@@ -31,7 +31,7 @@ impl Cns {
             return Ok(Some(located));
         }
         let Some((vcenter, datastore)) = self.locate_file(call, &path).await? else { return Ok(None) };
-        // The file has just been seen, so no refusal means that it is gone.
+        // The file has just been seen, so a refusal must not pass for its absence.
         let id = vcenter.promote(call, &path, &datastore).await.map_err(|error| match error.class {
             ErrorClass::NotFound => Error { class: ErrorClass::Unavailable, ..error },
             _ => error,
