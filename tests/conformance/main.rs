@@ -3,7 +3,8 @@
 //! The shipped controller runs on the model API server and the real clock. A provider joins with an
 //! [`adapter::Adapter`] and the [`cases::Cases`] for its abilities. What is peculiar to a cloud is tested beside its adapter.
 //!
-//! A case that fails prints its trace. `CASE=throttl` runs only the cases whose names contain that.
+//! A case that fails prints its trace. `CASE=throttl` runs only the cases whose names contain that. A
+//! provider with no such case then fails, so choose one too, as with the filter `aws::conforms`.
 
 #![cfg(test)]
 

@@ -170,7 +170,7 @@ impl<C: Cloud> World<C> {
         let csi = json!({
             "driver": C::DRIVER,
             "volumeHandle": handle,
-            "volumeAttributes": C::static_attributes(handle),
+            "volumeAttributes": C::static_attributes(),
             "nodeStageSecretRef": Self::secret_ref(),
         });
         self.import_with(name, handle, json!({"spec": {"csi": csi}}))

@@ -1,9 +1,7 @@
 //! Attaches that meet another holder, stale reads, a stuck device or a new machine.
 
 use hawser_controller::Reason::{AttachesStuck, StrayAttachmentRemoved, VolumeAttachFailed, Waiting};
-use hawser_mock_apiserver::Kind;
 use hawser_mock_cloud::ec2::{Delays, Effect, StaleMode};
-use serde_json::json;
 
 use super::{World, ZONES, seconds};
 use crate::world::{Cloud, simulate, text};
@@ -32,10 +30,7 @@ fn c19_any_other_holder_is_named_and_left_alone() {
             match case {
                 "outsider" => world.remove_node(&a),
                 "in use" => world.report_in_use(&a, &[&volume]),
-                _ => {
-                    let silent = json!({"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}});
-                    world.api.patch_status(Kind::Node, "a", silent).unwrap();
-                }
+                _ => world.set_ready(&a, false),
             }
             let attachment = world.ask_attach(&volume, &b);
             world.event("data", VolumeAttachFailed, &[&a.machine, words, "leaves it alone"]).await;

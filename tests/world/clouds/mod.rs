@@ -29,7 +29,7 @@ pub(crate) trait Cloud: Clone + Send + Sync + 'static {
     const SECRET: &[(&str, &str)] = &[];
 
     /// The attributes that a volume needs if it is written by hand.
-    fn static_attributes(_handle: &str) -> Value {
+    fn static_attributes() -> Value {
         Value::Null
     }
 

@@ -24,7 +24,7 @@ impl Cloud for Ceph {
     const SNAPSHOT_PARAMETERS: &[(&str, &str)] = &[("clusterID", CLUSTER_ID)];
     const SECRET: &[(&str, &str)] = &[("userID", USER), ("userKey", KEY)];
 
-    fn static_attributes(_handle: &str) -> Value {
+    fn static_attributes() -> Value {
         json!({"staticVolume": "true", "clusterID": CLUSTER_ID, "pool": "rbd"})
     }
 
