@@ -4,6 +4,7 @@
 //! Nothing runs in the background: state catches up with [`tokio::time::Instant`] whenever it is touched,
 //! so a simulator works under a paused clock and replays from its seed. Only [`guest`] adds a task, which
 //! touches the state so that disks appear on time.
+//! The timestamps of [`openstack`] and [`vcenter`], and the expiry of a [`gce`] token, follow the real clock.
 
 mod admin;
 mod agenda;

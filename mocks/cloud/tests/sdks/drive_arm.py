@@ -1,4 +1,4 @@
-"""Drives the simulator at SIMULATOR_URL with azure-mgmt-compute. arm/mod.rs starts both."""
+"""Drives the simulator at SIMULATOR_URL with azure-mgmt-compute. main.rs starts both."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""Drives the simulator at SIMULATOR_URL with boto3. boto3.rs starts both."""
+"""Drives the simulator at SIMULATOR_URL with boto3. main.rs starts both."""
 
 import json
 import os
