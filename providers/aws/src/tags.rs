@@ -18,7 +18,7 @@ pub(crate) const CLAIM_NAMESPACE: &str = "kubernetes.io/created-for/pvc/namespac
 pub(crate) const OWNER_PREFIX: &str = "kubernetes.io/cluster/";
 pub(crate) const LEGACY_CLUSTER: &str = "KubernetesCluster";
 pub(crate) const CLUSTER_NAME: &str = "ebs.csi.aws.com/cluster-name";
-/// Holds the cluster's ID when `--aws-k8s-tag-cluster-id` has [`CLUSTER_NAME`].
+/// Holds the cluster's ID when [`CLUSTER_NAME`] holds the name from `--aws-k8s-tag-cluster-id`.
 pub(crate) const CLUSTER_ID: &str = "hawser.dev/cluster-id";
 const DISPLAY_NAME: &str = "Name";
 

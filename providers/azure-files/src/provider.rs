@@ -62,7 +62,8 @@ impl Provider for AzureFiles {
         &POLICY
     }
 
-    /// A Secret says which storage account, and proves a right to it. Requests go under the controller's identity all the same.
+    /// A Secret says which storage account, and proves a right to it. Requests go under the controller's
+    /// identity all the same.
     fn account(&self, secrets: &Secrets) -> Result<Arc<dyn Account>, Error> {
         let pinned = (!secrets.is_empty()).then(|| Pin::of(secrets)).transpose()?;
         Ok(Arc::new(Storage::new(self.manager.clone(), pinned)))

@@ -1,7 +1,8 @@
 //! Hawser's provider for Azure Disk, under the vendor's driver name `disk.csi.azure.com`.
 //!
-//! Only `arm` and `manager` do I/O. The rest is plain functions: `config` reads `azure.json`, `plan` turns a class into
-//! the disk, snapshot or update to ask for, and `ids`, `placement` and `slots` hold Azure's rules.
+//! Only `arm` and `manager` use the network. `config` reads `azure.json` and follows its credentials. The rest is plain
+//! functions: `plan` turns a class into the disk, snapshot or update to ask for, and `ids`, `placement` and `slots`
+//! hold Azure's rules.
 
 mod arm;
 mod config;

@@ -30,7 +30,7 @@ impl TryFrom<Value> for AccountRecord {
 }
 
 impl AccountRecord {
-    pub(super) fn state(&self) -> &str {
+    fn state(&self) -> &str {
         self.json["properties"]["provisioningState"].as_str().unwrap_or_default()
     }
 

@@ -9,9 +9,9 @@ use super::{
     fields::{CreationData, is, is_copying, size},
     read::{Resource, lacks},
 };
-use crate::manager::errors;
 use crate::{
     ids::{self, SnapshotPath},
+    manager::errors,
     plan::{attribute, tags::SOURCE_DISK},
 };
 
