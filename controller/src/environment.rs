@@ -8,8 +8,7 @@ use tokio::time::Instant;
 
 #[derive(Clone)]
 pub struct Environment {
-    /// It should not retry by itself, since a repeated write could outlive the lease that allowed it. It needs a
-    /// read timeout, which is all that ends a list on a dead connection.
+    /// It should not retry by itself, since a repeated write could outlive the lease that allowed it.
     pub client: kube::Client,
     pub clock: Clock,
     pub random: Random,

@@ -68,7 +68,7 @@ pub(crate) const SNAPSHOT_SECRET: [&str; 2] = [
 /// Of an object, in bytes.
 pub(crate) const LONGEST_NAME: usize = 253;
 
-/// Whether the controller reads this annotation. The cache keeps no other.
+/// Whether the cache keeps this annotation. A claim keeps its others too, until it has been provisioned.
 pub(crate) fn is_storage_annotation(key: &str) -> bool {
     const READ: [&str; 13] = [
         STORAGE_PROVISIONER,

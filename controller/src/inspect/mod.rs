@@ -1,6 +1,7 @@
 //! Views that join the cluster and the cloud, by the controller's own decisions. No controller need be running.
 //!
-//! An [`Inspector`] only reads. What it cannot read goes in each report's `unread`, and is never taken for absent.
+//! An [`Inspector`] changes nothing in a cloud, and writes to the cluster only to restore a volume or to remove
+//! Hawser's marks. What it cannot read goes in each report's `unread`, and is never taken for absent.
 
 mod audit;
 mod fitness;

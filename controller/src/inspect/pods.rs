@@ -1,4 +1,4 @@
-//! Pods and their events, which the controller never reads.
+//! Pods and events, which the cache does not hold.
 
 use std::{collections::BTreeMap, fmt::Debug};
 

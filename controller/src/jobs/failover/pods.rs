@@ -29,7 +29,7 @@ impl Failover {
     }
 
     /// Removes the pods with claims that Kubernetes has evicted, and that no kubelet is left to end. Its own collector
-    /// would, but only every 20 s, and so does it alone if we lack the right.
+    /// would, but only every 20 s, and is left to do it if we lack the right.
     pub(super) async fn finish_evictions(&self, node: &Node) -> Result<(), Problem> {
         tokio::time::sleep(EVICTION_TIME).await;
         // From the API server's cache, since this is repeated. An eviction is never taken back.
