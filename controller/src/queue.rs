@@ -287,7 +287,8 @@ impl<Memory: Default> Progress<Memory> {
     }
 }
 
-fn is_failure(problem: &Problem) -> bool {
+/// A throttle does not count.
+pub(crate) fn is_failure(problem: &Problem) -> bool {
     problem.severity() == Severity::Failure && problem.label() != ErrorClass::Throttled.label()
 }
 

@@ -12,7 +12,7 @@ mod take;
 
 use std::sync::Arc;
 
-use hawser_provider::{ErrorClass, Operation, OperationState};
+use hawser_provider::{Operation, OperationState};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde_json::json;
 use tokio::time::Instant;
@@ -29,8 +29,8 @@ use crate::{
     kube_api::Part,
     names,
     objects::{Content, Key},
-    problem::{Problem, Severity},
-    queue::{Job, Work},
+    problem::Problem,
+    queue::{Job, Work, is_failure},
     records,
     report::{Activity, Success, failure_message},
 };
@@ -90,8 +90,7 @@ impl Job for Snapshots {
 
     /// Backup tools give up on a snapshot with an error, so a throttle is not shown.
     async fn show(&self, key: &Key, work: &Work<Step>, problem: &Problem) {
-        let matters =
-            problem.severity() == Severity::Failure && problem.label() != ErrorClass::Throttled.label();
+        let matters = is_failure(problem);
         let current = self.cx.look(|view| view.contents.get(key).cloned());
         let Some(content) = current.filter(|current| {
             matters && work.activity != Activity::DeleteSnapshot && current.metadata.uid == work.goal.uid
