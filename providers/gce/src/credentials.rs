@@ -7,6 +7,7 @@ use google_cloud_auth::{
     errors::CredentialsError,
 };
 use hawser_provider::conceal;
+use hawser_provider_common::http::client_for;
 use http::{
     Extensions, HeaderMap, HeaderValue, StatusCode,
     header::{AUTHORIZATION, CONTENT_TYPE},
@@ -140,9 +141,7 @@ struct Token {
 
 impl TokenUrl {
     fn new(url: reqwest::Url, body: String, introducer: Option<Metadata>) -> Result<Self, ConfigError> {
-        // A redirect would carry `token-body` to another host.
-        let client = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).build();
-        let client = client.map_err(|error| ConfigError(format!("cannot make an HTTP client: {error}")))?;
+        let client = client_for(&url, Ok)?;
         Ok(Self { client, url, body, introducer, token: Mutex::default(), renewing: Default::default() })
     }
 

@@ -73,3 +73,15 @@ async fn without_a_token_nothing_is_sent_and_nothing_is_quoted() {
     }
     assert!(rig.sent("DELETE").await.is_empty());
 }
+
+/// Proxies come from the environment, so the requests are another process's.
+#[tokio::test]
+async fn no_proxy_sees_plain_http() {
+    let proxy = MockServer::start().await;
+    let mut other = std::process::Command::new(std::env::current_exe().unwrap());
+    other.arg("a_token_is_kept_until_it_expires_or_is_refused").env("HTTP_PROXY", proxy.uri());
+    let output = other.env_remove("NO_PROXY").env_remove("no_proxy").output().unwrap();
+    let said = String::from_utf8_lossy(&output.stdout);
+    assert!(said.contains("ok. 1 passed"), "{said}");
+    assert!(proxy.received_requests().await.unwrap().is_empty());
+}
