@@ -70,7 +70,12 @@ fn parse(path: &Path) -> Result<File, ConfigError> {
 impl Entry {
     fn values(self) -> impl Iterator<Item = (String, String)> {
         let auth = self.auth.into_iter().map(|(key, value)| {
-            (key.replace("default_domain", "domain-id").replace("project", "tenant").replace('_', "-"), value)
+            let key = match key.as_str() {
+                "default_domain" | "default_domain_id" => "domain-id".into(),
+                "default_domain_name" => "domain-name".into(),
+                other => other.replace("project", "tenant").replace('_', "-"),
+            };
+            (key, value)
         });
         let rest = [
             ("region", self.region_name),

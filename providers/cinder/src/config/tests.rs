@@ -105,3 +105,17 @@ fn later_files_override_earlier_ones_and_all_override_clouds_yaml() {
     let error = Config::load(&paths).unwrap_err().0;
     assert!(error.ends_with("secure.yaml is not a valid clouds.yaml at line 3"), "{error}");
 }
+
+#[test]
+fn clouds_yaml_gives_the_default_domain_by_id_or_by_name() {
+    let dir = tempfile::tempdir().unwrap();
+    let (yaml, conf) = (dir.path().join("clouds.yaml"), [dir.path().join("cloud.conf")]);
+    let text = format!("{URL}use-clouds = true\nclouds-file = {}\ncloud = main", yaml.display());
+    fs::write(&conf[0], text).unwrap();
+    for (key, same) in [("", "domain-id"), ("_id", "domain-id"), ("_name", "domain-name")] {
+        let auth = format!("{{username: ann, password: p, project_name: shop, default_domain{key}: d}}");
+        fs::write(&yaml, format!("clouds:\n  main:\n    auth: {auth}\n")).unwrap();
+        let wanted = login(&format!("username = ann\npassword = p\ntenant-name = shop\n{same} = d"));
+        assert_eq!(Config::load(&conf).unwrap().clouds[""].login, wanted.unwrap());
+    }
+}
