@@ -158,7 +158,7 @@ pub(crate) fn warnings(parameters: &Properties) -> Vec<String> {
     if kernel_options(parameters, "unmapOptions").is_ok_and(|options| options.contains("force")) {
         warnings.push("Hawser's node plugin ignores force in unmapOptions".into());
     }
-    if parameters.contains_key("mkfsOptions") {
+    if parameters.get("mkfsOptions").is_some_and(|options| !options.is_empty()) {
         warnings.push("Only ceph-csi's node plugin stages a volume with mkfsOptions".into());
     }
     warnings
@@ -237,4 +237,16 @@ fn number(parameters: &Properties, key: &str) -> Result<Option<u64>, Error> {
         text.parse().ok().filter(|number| *number > 0).ok_or_else(bad)
     };
     parameters.get(key).map(parse).transpose()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn empty_mkfs_options_need_no_warning() {
+        let count =
+            |value: &str| warnings(&Properties::from_iter([("mkfsOptions".into(), value.into())])).len();
+        assert_eq!((count(""), count("-m0")), (0, 1));
+    }
 }
