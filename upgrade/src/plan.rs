@@ -91,15 +91,12 @@ impl Plan {
     }
 
     fn name_secrets(&mut self, vendor: &Vendor, outline: &Outline) {
-        let namespaces =
-            BTreeSet::from_iter(self.fitness.secrets.iter().map(|secret| secret.namespace.as_str()));
-        if outline.driver.takes_secrets && !namespaces.is_empty() {
-            let is_anywhere = self.fitness.has_templated_secrets || namespaces.len() > MOST_SECRET_NAMESPACES;
-            // A provider that attaches nothing may write a Secret beside each claim, and so keeps the chart's default.
-            if outline.attaches || outline.has_gate {
-                let value = if is_anywhere { json!(["*"]) } else { json!(namespaces) };
-                self.values.set(&format!("providers.{}.secretNamespaces", vendor.provider), value);
-            }
+        // A provider that attaches nothing may write a Secret beside each claim, and so keeps the chart's default.
+        if outline.driver.takes_secrets
+            && (outline.attaches || outline.has_gate)
+            && let Some(namespaces) = secret_namespaces(&self.fitness)
+        {
+            self.values.set(&format!("providers.{}.secretNamespaces", vendor.provider), json!(namespaces));
         }
     }
 
@@ -174,4 +171,26 @@ fn serves(hawser: &Workload, vendor: &Vendor) -> bool {
             .chain(program.plain_variable("HAWSER_PROVIDER"));
         lists.flat_map(|list| list.split(',')).any(|name| name.trim() == vendor.provider)
     })
+}
+
+/// Where the controller has to read Secrets. `None` if nothing names one.
+fn secret_namespaces(fitness: &Fitness) -> Option<BTreeSet<&str>> {
+    let named = BTreeSet::from_iter(fitness.secrets.iter().map(|secret| secret.namespace.as_str()));
+    if fitness.has_templated_secrets || named.len() > MOST_SECRET_NAMESPACES {
+        return Some(["*"].into());
+    }
+    Some(named).filter(|named| !named.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_templated_secret_can_be_anywhere_even_before_a_volume_names_it() {
+        let mut fitness = Fitness::default();
+        assert_eq!(secret_namespaces(&fitness), None);
+        fitness.has_templated_secrets = true;
+        assert_eq!(secret_namespaces(&fitness), Some(["*"].into()));
+    }
 }
