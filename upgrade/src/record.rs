@@ -53,7 +53,8 @@ impl Record {
             all.into_iter().enumerate().partition(|(_, one)| is_stopped(one));
         let (record, spec) = if kept.is_empty() {
             let before = Some(replicas).filter(|now| *now > 0).or(earlier.and_then(|record| record.replicas));
-            (Self { replicas: before.or(Some(1)), ..Self::default() }, json!({"replicas": 0}))
+            let removed = earlier.map(|record| record.removed.clone()).unwrap_or_default();
+            (Self { replicas: before.or(Some(1)), removed, ..Self::default() }, json!({"replicas": 0}))
         } else {
             let removed =
                 removed.into_iter().map(|(position, container)| Removed { position, container }).collect();
@@ -147,6 +148,12 @@ mod tests {
             *containers,
             json!([{"name": "driver", "image": "new"}, {"name": "syncer"}, {"name": "sidecar"}])
         );
+    }
+
+    #[test]
+    fn scaling_to_zero_forgets_no_container_that_an_earlier_stop_removed() {
+        let once = stopped(workload(2), &["driver", "sidecar"]);
+        assert_eq!(restored(stopped(once, &["driver", "syncer", "sidecar"])), workload(2));
     }
 
     #[test]
