@@ -66,8 +66,7 @@ fn run_again() {
 
 /// Where Debian's packages are.
 fn unpacked() -> PathBuf {
-    let cache = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-    cache.unwrap_or_else(|| env::home_dir().unwrap().join(".cache")).join("hawser/guest")
+    hawser_local_cluster::cache_home().unwrap().join("hawser/guest")
 }
 
 fn beside(file: &str) -> PathBuf {

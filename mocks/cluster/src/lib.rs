@@ -27,6 +27,6 @@ pub use control_plane::{Binder, ControlPlane, Options};
 pub use kubelet::{Kubelets, Machine, NodePlugin};
 pub use objects::{create_csi_driver, events_of};
 pub use process::{Process, Signal, clean_command};
-pub use programs::{Programs, Tool};
+pub use programs::{Programs, Tool, cache_home};
 pub use snapshots::{SnapshotController, SnapshotKind, install_snapshot_crds};
 pub use wait::{PATIENCE, wait_for, wait_for_object, wait_until_gone, wait_within};

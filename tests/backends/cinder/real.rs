@@ -6,7 +6,7 @@ use std::{
     sync::{Arc, mpsc},
 };
 
-use hawser_local_cluster::{Process, clean_command};
+use hawser_local_cluster::{Process, cache_home, clean_command};
 use hawser_mock_cloud::{
     calls::Call,
     openstack::{ADMIN, Config, OpenStack, PASSWORD},
@@ -28,8 +28,7 @@ const HERE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/backends/cinder");
 
 /// One of the scripts here, under the Python that has Cinder. The first call installs that.
 pub(super) fn script(name: &str) -> Command {
-    let cache = std::env::var_os("XDG_CACHE_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
-    let home = cache.unwrap_or_else(|| std::env::home_dir().unwrap().join(".cache")).join("hawser/cinder");
+    let home = cache_home().unwrap().join("hawser/cinder");
     let install = Command::new("bash").arg(Path::new(HERE).join("install.sh")).arg(&home).output().unwrap();
     assert!(install.status.success(), "cannot install Cinder: {}", String::from_utf8_lossy(&install.stderr));
     let mut command = clean_command(home.join("bin/python"));

@@ -9,7 +9,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use hawser_local_cluster::{Process, clean_command};
+use hawser_local_cluster::{Process, cache_home, clean_command};
 use hawser_provider::{Account, Provider, Secrets};
 use hawser_vsphere::{Config, Vsphere};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
@@ -24,9 +24,7 @@ const INSTALL: &str = "install Debian's golang-go and golang-github-vmware-govmo
 
 /// Built once for each version of its source.
 pub(super) fn program() -> Result<PathBuf> {
-    let cache =
-        env::var_os("XDG_CACHE_HOME").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".cache")));
-    let dir = cache.context("set HOME or XDG_CACHE_HOME")?.join("hawser/govmomi");
+    let dir = cache_home()?.join("hawser/govmomi");
     fs::create_dir_all(&dir)?;
     let lock = File::create(dir.join("lock"))?;
     lock.lock()?;

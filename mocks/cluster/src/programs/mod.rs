@@ -14,8 +14,9 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 
 use self::download::Downloader;
+pub use self::sources::cache_home;
+pub(crate) use self::sources::which;
 use self::sources::{Package, Sources};
-pub(crate) use self::sources::{cache_home, which};
 pub use self::tool::Tool;
 pub(crate) use self::version::Version;
 use crate::process::clean_command;

@@ -149,7 +149,8 @@ impl Install {
     }
 }
 
-pub(crate) fn cache_home() -> Result<PathBuf> {
+/// The user's folder for caches.
+pub fn cache_home() -> Result<PathBuf> {
     // The XDG specification says to ignore a relative path.
     let configured = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
     configured.or_else(|| Some(env::home_dir()?.join(".cache"))).context("set HOME or XDG_CACHE_HOME")
