@@ -1,6 +1,6 @@
 //! Reads and writes of single objects.
 //!
-//! Every write names the version that it was decided on, so a decision made on a stale cache fails instead of
+//! Every patch names the version that it was decided on, so a decision made on a stale cache fails instead of
 //! landing. It returns once the cache shows it, so the next decision starts from its result.
 
 use std::{future::Future, sync::Arc, time::Duration};
