@@ -1,7 +1,7 @@
 //! Real Cinder, as the cloud of a world.
 
 use std::{
-    path::{Path, PathBuf},
+    path::Path,
     process::Command,
     sync::{Arc, mpsc},
 };
