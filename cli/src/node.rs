@@ -17,7 +17,7 @@ use crate::{cluster, endpoints, logging, providers, signals, values};
 #[group(skip)]
 pub(crate) struct Args {
     /// The name of this node's Node object
-    #[arg(long, env = "HAWSER_NODE_NAME", value_name = "NAME", value_parser = values::node_name)]
+    #[arg(long, env = "HAWSER_NODE_NAME", value_name = "NAME", value_parser = values::object_name)]
     node_name: String,
 
     /// Serve /healthz and /readyz here, such as :8080

@@ -43,7 +43,7 @@ pub(crate) fn namespace(text: &str) -> Result<String, String> {
         .ok_or_else(|| "expected up to 63 lower-case letters, digits and dashes".into())
 }
 
-pub(crate) fn node_name(text: &str) -> Result<String, String> {
+pub(crate) fn object_name(text: &str) -> Result<String, String> {
     name(&text.to_lowercase(), 253, |c| c.is_ascii_alphanumeric() || "-.".contains(c))
         .filter(|name| name.trim_matches(['-', '.']) == name)
         .ok_or_else(|| "expected up to 253 letters and digits, with dashes and dots between them".into())
@@ -54,7 +54,7 @@ pub(crate) fn label_key(text: &str) -> Result<String, String> {
         text.trim().rsplit_once('/').map_or((None, text.trim()), |(prefix, last)| (Some(prefix), last));
     let last = name(last, 63, |c| c.is_ascii_alphanumeric() || "-_.".contains(c));
     let is_valid = last.is_some_and(|last| last.trim_matches(['-', '_', '.']) == last)
-        && prefix.is_none_or(|prefix| node_name(prefix).as_deref() == Ok(prefix));
+        && prefix.is_none_or(|prefix| object_name(prefix).as_deref() == Ok(prefix));
     is_valid
         .then(|| text.trim().into())
         .ok_or_else(|| "expected a label's key, such as team or example.com/team".into())
@@ -109,7 +109,7 @@ mod tests {
         assert_eq!(address(":8080\n"), Ok(SocketAddr::from(([0, 0, 0, 0], 8080))));
         assert_eq!(address("[::1]:1").unwrap().port(), 1);
         assert_eq!(namespace("storage\r").as_deref(), Ok("storage"));
-        assert_eq!(node_name(" Worker-1.internal\n").as_deref(), Ok("worker-1.internal"));
+        assert_eq!(object_name(" Worker-1.internal\n").as_deref(), Ok("worker-1.internal"));
         assert_eq!(count("25\r").map(NonZeroU16::get), Ok(25));
         assert_eq!(gib(" 10GI\r"), Ok(Size::from_gib(10)));
         assert_eq!([percent(" 50%\r"), percent("250")], [Ok(50), Ok(250)]);
@@ -126,7 +126,7 @@ mod tests {
                 && ["", "a/", "a/b/c", "team*", "A/b"].iter().all(|text| label_key(text).is_err())
         );
         assert!(namespace("a/b").is_err() && cluster_id(" ").is_err());
-        assert!(node_name("a/b").is_err() && count("0").is_err() && absolute_path("kubelet").is_err());
+        assert!(object_name("a/b").is_err() && count("0").is_err() && absolute_path("kubelet").is_err());
     }
 
     #[test]
@@ -153,7 +153,7 @@ mod tests {
     #[test]
     fn an_accepted_name_is_canonical_and_is_one_part_of_a_url() {
         let mut rng = fastrand::Rng::with_seed(1);
-        for parse in [namespace, node_name, cluster_id] {
+        for parse in [namespace, object_name, cluster_id] {
             let parts = ["a", "Z", "7", "-", ".", "_", "/", "?", "%", " ", "é"];
             let texts = (0..2000)
                 .map(|_| (0..rng.usize(..4)).map(|_| rng.choice(parts).unwrap()).collect::<String>());
@@ -164,6 +164,6 @@ mod tests {
                 assert!(!name.contains(['/', '?', '%', ' ', 'é']), "{name:?}");
             }
         }
-        assert!([".", "..", "-a", "a."].iter().all(|text| node_name(text).is_err()));
+        assert!([".", "..", "-a", "a."].iter().all(|text| object_name(text).is_err()));
     }
 }

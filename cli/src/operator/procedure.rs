@@ -55,7 +55,7 @@ pub(crate) struct ApplyArgs {
     allow_blockers: bool,
 
     /// The StorageClass that the canary's is copied from [default: the driver's default one, else its first]
-    #[arg(long, env = "HAWSER_CANARY_CLASS", value_name = "NAME", value_parser = values::node_name)]
+    #[arg(long, env = "HAWSER_CANARY_CLASS", value_name = "NAME", value_parser = values::object_name)]
     canary_class: Option<String>,
 
     /// Where the canary's claim goes [default: the namespace of Hawser's lease]

@@ -12,7 +12,7 @@ pub(super) fn parse(words: &[String], namespace: &str) -> Result<Target, String>
         [kind @ ("pod" | "pvc"), namespace, name] => (kind, namespace, name),
         _ => return Err("expected a kind and a name, such as pod/db-0".into()),
     };
-    let name = values::node_name(name).map_err(|why| format!("the name is not valid: {why}"))?;
+    let name = values::object_name(name).map_err(|why| format!("the name is not valid: {why}"))?;
     let namespace =
         || values::namespace(namespace).map_err(|why| format!("the namespace is not valid: {why}"));
     match kind.strip_suffix('s').unwrap_or(kind) {

@@ -128,5 +128,5 @@ async fn restore(args: RestoreArgs) -> Result<()> {
 fn claim_name(text: &str) -> Result<(Option<String>, String), String> {
     let (namespace, name) =
         text.split_once('/').map_or((None, text), |(namespace, name)| (Some(namespace), name));
-    Ok((namespace.map(values::namespace).transpose()?, values::node_name(name)?))
+    Ok((namespace.map(values::namespace).transpose()?, values::object_name(name)?))
 }
