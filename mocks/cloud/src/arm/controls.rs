@@ -70,6 +70,10 @@ impl NewDisk {
 
 /// VMs.
 impl Arm {
+    pub fn add_resource_group(&self, name: &str) {
+        self.lock().world.ensure_group(Some(name));
+    }
+
     /// Adds a running VM, and its scale set if that is new.
     pub fn add_vm(&self, new: NewVm) -> Result<Vm> {
         let world = &mut self.lock().world;
